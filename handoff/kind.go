@@ -1,0 +1,39 @@
+package handoff
+
+import "github.com/google/uuid"
+
+// An ID names one operation of one sending app, across retries and restarts.
+// It is 1 to 255 bytes of UTF-8. IDs are stored and logged, so keep personal
+// data out of them.
+type ID string
+
+// NewID returns a UUIDv7. IDs that rise with time are the cheapest to store.
+func NewID() ID {
+	return ID(uuid.Must(uuid.NewV7()).String())
+}
+
+// A Kind names a type of operation, with payload P and result R. Both are
+// encoded as CBOR, by their `cbor` or `json` field tags.
+type Kind[P, R any] struct {
+	name    string
+	lenient bool
+}
+
+// NewKind declares a kind. Its name is 1 to 255 bytes of UTF-8.
+func NewKind[P, R any](name string) Kind[P, R] {
+	return Kind[P, R]{name: name}
+}
+
+// Name returns the name that the kind has on the wire.
+func (k Kind[P, R]) Name() string { return k.name }
+
+// Lenient returns the kind with one change: its handler ignores payload fields
+// that P lacks. By default such a payload is rejected with [CodeBadPayload], so
+// that an old receiver cannot act on half of what a newer sender meant.
+func (k Kind[P, R]) Lenient() Kind[P, R] {
+	k.lenient = true
+	return k
+}
+
+// IsLenient reports whether the kind came from [Kind.Lenient].
+func (k Kind[P, R]) IsLenient() bool { return k.lenient }
