@@ -1,0 +1,41 @@
+package wire
+
+import "github.com/fxamacker/cbor/v2"
+
+// Every CBOR setting of the library is here.
+var (
+	messageEncoder = encoder(cbor.NilContainerAsEmpty)
+	valueEncoder   = encoder(cbor.NilContainerAsNull)
+
+	strictMessage  = decoder(16, 1<<16, 256, cbor.ExtraDecErrorUnknownField)
+	lenientMessage = decoder(16, 1<<16, 256, cbor.ExtraDecErrorNone)
+
+	// No value within MaxPayload can reach these counts.
+	strictValue  = decoder(64, MaxPayload, MaxPayload, cbor.ExtraDecErrorUnknownField)
+	lenientValue = decoder(64, MaxPayload, MaxPayload, cbor.ExtraDecErrorNone)
+)
+
+func encoder(nils cbor.NilContainersMode) cbor.UserBufferEncMode {
+	options := cbor.CoreDetEncOptions()
+	options.Time = cbor.TimeRFC3339Nano
+	options.NilContainers = nils
+	return must(options.UserBufferEncMode())
+}
+
+func decoder(depth, items, pairs int, unknown cbor.ExtraDecErrorCond) cbor.DecMode {
+	return must(cbor.DecOptions{
+		DupMapKey:         cbor.DupMapKeyEnforcedAPF,
+		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+		MaxNestedLevels:   depth,
+		MaxArrayElements:  items,
+		MaxMapPairs:       pairs,
+		ExtraReturnErrors: unknown,
+	}.DecMode())
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -1,0 +1,89 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"sync"
+)
+
+type typed struct {
+	Type string `cbor:"type"`
+}
+
+// scratch spares the two frequent messages an allocation.
+type scratch struct {
+	buffer bytes.Buffer
+	op     struct {
+		typed
+		Op
+	}
+	result struct {
+		typed
+		Result
+	}
+}
+
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
+
+// Append adds m to dst as one frame, with its length, in deterministic CBOR.
+// If m breaks the protocol, it returns dst unchanged and an error.
+func Append(dst []byte, m Message) ([]byte, error) {
+	if err := m.check(); err != nil {
+		return dst, fmt.Errorf("%s: %w", m.Type(), err)
+	}
+	s := scratchPool.Get().(*scratch)
+	defer func() {
+		*s = scratch{}
+		scratchPool.Put(s)
+	}()
+	s.buffer = *bytes.NewBuffer(append(dst, make([]byte, lengthSize)...))
+	if err := messageEncoder.MarshalToBuffer(s.withType(m), &s.buffer); err != nil {
+		return dst, err
+	}
+	out := s.buffer.Bytes()
+	size := len(out) - len(dst) - lengthSize
+	if err := checkSize(m.Type(), size, MaxFrame); err != nil {
+		return dst, err
+	}
+	binary.BigEndian.PutUint32(out[len(dst):], uint32(size))
+	return out, nil
+}
+
+// withType returns a value that encodes as m's fields and "type".
+func (s *scratch) withType(m Message) any {
+	t := typed{m.Type()}
+	switch m := m.(type) {
+	case *Op:
+		s.op.typed, s.op.Op = t, *m
+		return &s.op
+	case *Result:
+		s.result.typed, s.result.Result = t, *m
+		return &s.result
+	case *Hello:
+		return struct {
+			typed
+			Hello
+		}{t, *m}
+	case *Welcome:
+		return struct {
+			typed
+			Welcome
+		}{t, *m}
+	case *Lookup:
+		return struct {
+			typed
+			Lookup
+		}{t, *m}
+	case *Settle:
+		return struct {
+			typed
+			Settle
+		}{t, *m}
+	default:
+		return struct {
+			typed
+			Error
+		}{t, *m.(*Error)}
+	}
+}

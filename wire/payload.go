@@ -1,0 +1,69 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// Marshal encodes a payload or a result's body, deterministically. It refuses a
+// value that takes more than limit bytes, or that could not be decoded again,
+// such as one with invalid UTF-8.
+func Marshal[T any](v T, limit int) ([]byte, error) {
+	held := &v
+	data, err := valueEncoder.Marshal(held)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkSize("its encoding", len(data), limit); err != nil {
+		return nil, err
+	}
+	var zero T
+	*held = zero
+	if err := lenientValue.Unmarshal(data, held); err != nil {
+		return nil, fmt.Errorf("it could not be decoded again: %w", err)
+	}
+	return data, nil
+}
+
+// Unmarshal decodes a payload or a result's body into the value that v points
+// to. Fields that the value lacks are ignored.
+func Unmarshal(data []byte, v any) error {
+	return unmarshal(lenientValue, data, v)
+}
+
+// UnmarshalStrict is like [Unmarshal], but refuses a field that the value
+// lacks, and names it.
+func UnmarshalStrict(data []byte, v any) error {
+	err := unmarshal(strictValue, data, v)
+	if _, ok := errors.AsType[*cbor.UnknownFieldError](err); ok {
+		if path, found := misfit(data, reflect.TypeOf(v), unknownField); found {
+			return fmt.Errorf("unknown field %q", path)
+		}
+	}
+	return err
+}
+
+func unmarshal(mode cbor.DecMode, data []byte, v any) error {
+	if len(data) == 0 {
+		return errors.New("it holds no CBOR item")
+	}
+	if err := mode.Unmarshal(data, v); err != nil {
+		return err
+	}
+	t := reflect.TypeOf(v)
+	if isNull(data) {
+		// The CBOR library leaves a zero, which a handler would take for real.
+		if zero, err := valueEncoder.Marshal(reflect.New(t.Elem()).Interface()); err == nil && !isNull(zero) && t.Elem().Size() > 0 {
+			return fmt.Errorf("null cannot stand for %s", t.Elem())
+		}
+	}
+	if hasArray(t) {
+		if path, found := misfit(data, t, wrongLength); found {
+			return fmt.Errorf("wrong length for the array at %q", path)
+		}
+	}
+	return nil
+}
