@@ -1,0 +1,202 @@
+package endpoint
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/files"
+)
+
+// MaxDropSize is the size of the largest drop file, in bytes.
+const MaxDropSize = 32 << 20
+
+const (
+	dropFolder = "drop"
+	opsSuffix  = ".ops"
+	badSuffix  = ".bad"
+	sumSize    = 16
+)
+
+// dropName matches OUTBOX-STAMP-SUM and a suffix. The widths and the case are
+// fixed so that name order is stamp order.
+var dropName = regexp.MustCompile(`^([0-9a-f]{32})-([0-9]{16})-([0-9a-f]{32})(\.ops|\.bad)$`)
+
+// A DropFile is a file of operations that a sender left for the receiver.
+type DropFile struct {
+	Name   string   // within the drop folder
+	Outbox [16]byte // that wrote it
+	Stamp  uint64   // of its first operation
+	Bad    bool     // the receiver has set it aside
+	Size   int64    // in bytes; ParseDropName leaves it 0
+}
+
+// ParseDropName reads the name of a drop file, and reports whether it is one.
+func ParseDropName(name string) (DropFile, bool) {
+	parts := dropName.FindStringSubmatch(name)
+	if parts == nil {
+		return DropFile{}, false
+	}
+	f := DropFile{Name: name, Bad: parts[4] == badSuffix}
+	// The pattern leaves neither conversion a way to fail.
+	_, _ = hex.Decode(f.Outbox[:], []byte(parts[1]))
+	f.Stamp, _ = strconv.ParseUint(parts[2], 10, 64)
+	return f, true
+}
+
+func (e *Endpoint) dropDir() string { return filepath.Join(e.dir, dropFolder) }
+
+// dropPath checks the name, so that no DropFile can lead out of the folder.
+func (e *Endpoint) dropPath(f DropFile) (string, error) {
+	if !dropName.MatchString(f.Name) {
+		return "", fmt.Errorf("%q is not the name of a drop file", f.Name)
+	}
+	return filepath.Join(e.dropDir(), f.Name), nil
+}
+
+// Drops lists the drop files, good and bad, in name order. It leaves out all but
+// this user's regular files with well-formed names. It creates nothing.
+func (e *Endpoint) Drops() ([]DropFile, error) {
+	entries, err := readDir(e.dropDir())
+	if err != nil {
+		return nil, err
+	}
+	var drops []DropFile
+	for _, entry := range entries {
+		f, ok := ParseDropName(entry.Name())
+		if !ok {
+			continue
+		}
+		info, err := files.StatOwn(filepath.Join(e.dropDir(), f.Name))
+		if files.IsMissing(err) || errors.Is(err, handoff.ErrPermission) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		f.Size = info.Size()
+		drops = append(drops, f)
+	}
+	return drops, nil
+}
+
+// PublishDrop durably leaves data, whose first operation has the given stamp,
+// in the drop folder. The file appears whole or not at all.
+func (e *Endpoint) PublishDrop(outbox [16]byte, stamp uint64, data []byte) (DropFile, error) {
+	if len(data) > MaxDropSize {
+		return DropFile{}, fmt.Errorf("a drop file of %d bytes is over the limit of %d", len(data), MaxDropSize)
+	}
+	sum := sha256.Sum256(data)
+	name := fmt.Sprintf("%x-%016d-%x%s", outbox, stamp, sum[:sumSize], opsSuffix)
+	f := DropFile{Name: name, Outbox: outbox, Stamp: stamp, Size: int64(len(data))}
+	path, err := e.dropPath(f)
+	if err != nil {
+		return DropFile{}, err
+	}
+	dir, err := makeFolders(e.root, endpointsFolder, e.name, dropFolder)
+	if err != nil {
+		return DropFile{}, err
+	}
+	e.publishing.Lock()
+	defer e.publishing.Unlock()
+	// One process holds an outbox, so one temporary name serves, and what a crash
+	// left is found without listing the folder.
+	if err := files.Publish(filepath.Join(dir, fmt.Sprintf("%x.tmp", outbox)), path, data); err != nil {
+		return DropFile{}, err
+	}
+	return f, nil
+}
+
+// OpenDrop checks a drop file and opens it at its start. The error matches
+// fs.ErrNotExist if it is gone, [handoff.ErrPermission] if it is not a regular
+// file of this user's, and [handoff.ErrDamaged] if its content cannot be trusted.
+func (e *Endpoint) OpenDrop(f DropFile) (*os.File, error) {
+	path, err := e.dropPath(f)
+	if err != nil {
+		return nil, err
+	}
+	file, err := files.OpenOwn(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := verifyDrop(file, dropName.FindStringSubmatch(f.Name)[3]); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func verifyDrop(file *os.File, sum string) error {
+	damaged := func(why string) error {
+		return fmt.Errorf("drop file %s is %w: %s", file.Name(), handoff.ErrDamaged, why)
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.Size() > MaxDropSize:
+		return damaged(fmt.Sprintf("its %d bytes are over the limit of %d", info.Size(), MaxDropSize))
+	case files.WritableByOthers(info):
+		// The checksum is no signature: who can write the file can make one to match.
+		return damaged("other users can write to it")
+	}
+	hash := sha256.New()
+	if _, err := io.Copy(hash, io.LimitReader(file, MaxDropSize+1)); err != nil {
+		return err
+	}
+	if hex.EncodeToString(hash.Sum(nil)[:sumSize]) != sum {
+		return damaged("it fails its checksum")
+	}
+	_, err = file.Seek(0, io.SeekStart)
+	return err
+}
+
+// HasDrop reports whether the file is still there under that name.
+func (e *Endpoint) HasDrop(f DropFile) bool {
+	path, err := e.dropPath(f)
+	if err == nil {
+		_, err = files.StatOwn(path)
+	}
+	return err == nil
+}
+
+// RemoveDrops durably deletes drop files. One that is already gone is fine.
+func (e *Endpoint) RemoveDrops(drops ...DropFile) error {
+	if len(drops) == 0 {
+		return nil
+	}
+	var errs []error
+	for _, f := range drops {
+		path, err := e.dropPath(f)
+		if err == nil {
+			err = files.Remove(path)
+		}
+		errs = append(errs, err)
+	}
+	// The sync is due even if all were gone: whoever deleted them may not have synced.
+	if err := files.SyncDir(e.dropDir()); !files.IsMissing(err) {
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// MarkBad durably sets a file aside, by renaming X.ops to X.bad. One that is
+// already gone is fine.
+func (e *Endpoint) MarkBad(f DropFile) error {
+	path, err := e.dropPath(f)
+	if err != nil || strings.HasSuffix(path, badSuffix) {
+		return err
+	}
+	if err := files.Replace(path, strings.TrimSuffix(path, opsSuffix)+badSuffix); !files.IsMissing(err) {
+		return err
+	}
+	return nil
+}

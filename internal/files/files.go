@@ -1,0 +1,177 @@
+// Package files holds the file operations that differ between systems: locks,
+// private folders, durable replacement, and the test for a full disk.
+//
+// Every error names the path tried. On a system that Handoff does not support,
+// every operation fails with [errors.ErrUnsupported].
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/localhandoff/handoff/handoff"
+)
+
+// Held is a lock that was taken. Close releases it, and may be called again.
+type Held interface {
+	io.Closer
+	// Intact reports whether the lock still keeps others out: it has not been
+	// closed, and its file has not been deleted or replaced.
+	Intact() bool
+}
+
+// Lock takes the exclusive lock on the file at path, creating it if need be.
+// It fails at once with [handoff.ErrInUse] if anyone holds it, in this process
+// or another. Children do not inherit it. The file is never deleted, because
+// two processes could then each lock a different file of that name.
+func Lock(path string) (Held, error) {
+	held, err := lock(path)
+	return held, Classify(err)
+}
+
+// MakeDir creates a folder and its missing parents, durably and for this user
+// alone. It leaves a folder that exists as it is.
+func MakeDir(path string) error {
+	info, err := os.Stat(path)
+	if err == nil {
+		if !info.IsDir() {
+			return fmt.Errorf("%s is not a folder", path)
+		}
+		return nil
+	}
+	parent := filepath.Dir(filepath.Clean(path))
+	if !IsMissing(err) || parent == filepath.Clean(path) {
+		return Classify(err)
+	}
+	if err := MakeDir(parent); err != nil {
+		return err
+	}
+	// Whoever wins a race to create it, the entry is synced before it is used.
+	if err := mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return Classify(err)
+	}
+	return SyncDir(parent)
+}
+
+// OwnDir is [MakeDir], but fails with [handoff.ErrPermission] if the folder
+// belongs to another user.
+func OwnDir(path string) error {
+	if err := MakeDir(path); err != nil {
+		return err
+	}
+	return Classify(checkDirOwner(path))
+}
+
+// PrivateDir is [OwnDir], and also takes away any access that others have to
+// the folder. It is for Handoff's own folders, not for one that an app chose.
+func PrivateDir(path string) error {
+	if err := OwnDir(path); err != nil {
+		return err
+	}
+	return Classify(tighten(path))
+}
+
+// SyncDir makes the entries of a folder durable. Windows has no such call, and
+// there it does nothing.
+func SyncDir(dir string) error { return Classify(syncDir(dir)) }
+
+// Replace renames from to to, atomically and durably, over any file there.
+func Replace(from, to string) error {
+	if err := rename(from, to); err != nil {
+		return Classify(err)
+	}
+	return SyncDir(filepath.Dir(to))
+}
+
+// Remove deletes a file, if it is there. It does not sync the folder.
+func Remove(path string) error {
+	if err := remove(path); !IsMissing(err) {
+		return Classify(err)
+	}
+	return nil
+}
+
+// Publish makes data the content of a private file at path, atomically and
+// durably. It writes to temp first, a name in the same folder that is the
+// caller's alone. What a crash left at temp is cleared, and a failure leaves
+// nothing there.
+func Publish(temp, path string, data []byte) error {
+	if err := Remove(temp); err != nil {
+		return err
+	}
+	f, err := create(temp)
+	if err != nil {
+		return Classify(err)
+	}
+	if _, err = f.Write(data); err == nil {
+		err = f.Sync()
+	}
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = Replace(temp, path)
+	}
+	if err != nil {
+		_ = Remove(temp)
+	}
+	return Classify(err)
+}
+
+// OpenOwn opens a file for reading, without following a link or blocking.
+// Anything but a regular file of this user's is [handoff.ErrPermission]. The
+// file can be deleted or renamed while it is open.
+func OpenOwn(path string) (*os.File, error) {
+	f, err := openOwn(path)
+	return f, Classify(err)
+}
+
+// StatOwn describes the file that [OpenOwn] would open, and fails as it would.
+func StatOwn(path string) (fs.FileInfo, error) {
+	info, err := statOwn(path)
+	return info, Classify(err)
+}
+
+// IsMissing reports whether err means that nothing is at the path.
+func IsMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || isNotDir(err)
+}
+
+// IsDiskFull reports whether err means that the disk, or the user's quota, is full.
+func IsDiskFull(err error) bool {
+	if err == nil {
+		return false
+	}
+	for _, full := range diskFullErrors {
+		// bbolt keeps only the text of an error from growing its file. The text is
+		// matched at the end, where a file's name cannot be.
+		if errors.Is(err, full) || strings.HasSuffix(err.Error(), ": "+full.Error()) {
+			return true
+		}
+	}
+	return errors.Is(err, handoff.ErrDiskFull)
+}
+
+// Classify makes an error from the system also match [handoff.ErrPermission]
+// or [handoff.ErrDiskFull], if it means that. Its text stays the same.
+func Classify(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return classified{err, handoff.ErrPermission}
+	case IsDiskFull(err):
+		return classified{err, handoff.ErrDiskFull}
+	}
+	return err
+}
+
+type classified struct {
+	error
+	class error
+}
+
+func (c classified) Unwrap() []error { return []error{c.error, c.class} }
