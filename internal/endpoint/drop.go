@@ -144,7 +144,7 @@ func verifyDrop(file *os.File, sum string) error {
 		return err
 	case info.Size() > MaxDropSize:
 		return damaged(fmt.Sprintf("its %d bytes are over the limit of %d", info.Size(), MaxDropSize))
-	case files.WritableByOthers(info):
+	case files.WritableByOthers(file):
 		// The checksum is no signature: who can write the file can make one to match.
 		return damaged("other users can write to it")
 	}

@@ -8,6 +8,7 @@ package endpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -102,12 +103,16 @@ func makeFolders(root string, chain ...string) (string, error) {
 // isShared reports whether root has other uses, as /tmp or a home folder has.
 // Changing the mode of such a folder would break them.
 func isShared(root string) bool {
-	dir, err := os.Open(root)
-	if err != nil {
+	info, err := os.Stat(root)
+	if err != nil || !info.IsDir() {
 		return false
 	}
+	dir, err := os.Open(root)
+	if err != nil {
+		return true
+	}
 	defer dir.Close()
-	if info, err := dir.Stat(); err == nil && info.Mode()&os.ModeSticky != 0 {
+	if info.Mode()&os.ModeSticky != 0 {
 		return true
 	}
 	names, _ := dir.Readdirnames(3)
@@ -181,7 +186,7 @@ func (e *Endpoint) Dial(ctx context.Context) (*Conn, error) {
 }
 
 func (e *Endpoint) dialError(tried string, err error) error {
-	if !files.IsMissing(err) && !isRefused(err) {
+	if !files.IsMissing(err) && !isRefused(err) && !errors.Is(err, errPeerGone) {
 		return fmt.Errorf("reach receiver %s: %w", e.name, files.Classify(err))
 	}
 	if filepath.Dir(tried) != e.dir {

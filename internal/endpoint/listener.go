@@ -130,10 +130,25 @@ func (l *Listener) Accept() (*Conn, error) {
 			return nil, net.ErrClosed
 		}
 		// A closed binding means Close or Repair, and the next round tells which.
-		if conn, err := bound.accept(); !errors.Is(err, net.ErrClosed) {
+		conn, err := bound.accept()
+		if errors.Is(err, errPeerGone) {
+			return endedConn(), nil
+		}
+		if !errors.Is(err, net.ErrClosed) {
 			return conn, err
 		}
 	}
+}
+
+// errPeerGone means that the peer hung up before the system could say who it was.
+var errPeerGone = errors.New("the peer has hung up")
+
+// endedConn stands in for such a peer. None of its bytes may be read, but the
+// receiver must see it come and go: that is how a sender announces a drop file.
+func endedConn() *Conn {
+	near, far := net.Pipe()
+	far.Close()
+	return &Conn{Conn: near}
 }
 
 // Repair puts back whatever was deleted under the listener: the folders, the
@@ -162,8 +177,7 @@ func (l *Listener) Repair() error {
 }
 
 // Close stops listening, and may be called again. It leaves open the
-// connections already accepted. The address file stays: it proves nothing, and
-// the next receiver replaces it.
+// connections already accepted.
 func (l *Listener) Close() error {
 	e := l.e
 	e.mu.Lock()

@@ -31,8 +31,7 @@ func validAddress(address string) bool {
 }
 
 func isRefused(err error) bool {
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOTSOCK) ||
-		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.ENOTCONN)
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOTSOCK) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // isBusy reports whether the listener's backlog is full.
@@ -59,6 +58,9 @@ func admit(conn *net.UnixConn, address string) (*Conn, error) {
 	}
 	if err != nil {
 		conn.Close()
+		if errors.Is(err, syscall.ENOTCONN) {
+			err = errPeerGone
+		}
 		return nil, fmt.Errorf("identify the peer on %s: %w", address, err)
 	}
 	if self := uint32(os.Geteuid()); uid != self {

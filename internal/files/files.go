@@ -137,6 +137,9 @@ func StatOwn(path string) (fs.FileInfo, error) {
 	return info, Classify(err)
 }
 
+// WritableByOthers reports whether another user may be able to change the file.
+func WritableByOthers(f *os.File) bool { return writableByOthers(f) }
+
 // IsMissing reports whether err means that nothing is at the path.
 func IsMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || isNotDir(err)

@@ -11,8 +11,10 @@ import (
 
 var diskFullErrors = []error{syscall.ENOSPC, syscall.EDQUOT}
 
-// WritableByOthers reports whether a file's mode lets another user change it.
-func WritableByOthers(info fs.FileInfo) bool { return info.Mode()&0o022 != 0 }
+func writableByOthers(f *os.File) bool {
+	info, err := f.Stat()
+	return err != nil || info.Mode()&0o022 != 0
+}
 
 func isNotDir(err error) bool      { return errors.Is(err, syscall.ENOTDIR) }
 func mkdir(path string) error      { return os.Mkdir(path, 0o700) }

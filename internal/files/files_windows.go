@@ -1,0 +1,185 @@
+package files
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/windows"
+)
+
+const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+
+var diskFullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
+
+func isNotDir(err error) bool { return errors.Is(err, windows.ERROR_DIRECTORY) }
+func syncDir(string) error    { return nil }
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// longPath lifts the limit of 248 characters on a folder's path, and 260 on a file's.
+func longPath(path string) string {
+	abs, err := filepath.Abs(path)
+	switch {
+	case err != nil || len(abs) < 248 || strings.HasPrefix(abs, `\\?\`) || strings.HasPrefix(abs, `\\.\`):
+		return path
+	case strings.HasPrefix(abs, `\\`):
+		return `\\?\UNC` + abs[1:]
+	}
+	return `\\?\` + abs
+}
+
+// patiently calls try with the path as Windows takes it, and again while the file
+// is in someone's way. A virus scanner opens new files for a moment, and Windows
+// says "access denied" of a file that is being replaced or deleted.
+func patiently(path string, limit time.Duration, try func(name *uint16) error) error {
+	name, err := windows.UTF16PtrFromString(longPath(path))
+	if err != nil {
+		return err
+	}
+	start := time.Now()
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		err := try(name)
+		inTheWay := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED) ||
+			errors.Is(err, windows.ERROR_DELETE_PENDING)
+		if !inTheWay || time.Since(start) > limit {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
+
+func mkdir(path string) error {
+	attributes, err := UserOnly(true)
+	if err != nil {
+		return err
+	}
+	return pathError("mkdir", path, patiently(path, 0, func(name *uint16) error {
+		return windows.CreateDirectory(name, attributes)
+	}))
+}
+
+func rename(from, to string) error {
+	target, err := windows.UTF16PtrFromString(longPath(to))
+	if err == nil {
+		err = patiently(from, 5*time.Second, func(name *uint16) error {
+			return windows.MoveFileEx(name, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
+		})
+	}
+	if err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// remove renames first. A deleted file can keep its name until its last reader
+// closes it, and only a rename can be written through to the disk.
+func remove(path string) error {
+	doomed := filepath.Join(filepath.Dir(path), rand.Text()+".del")
+	if err := rename(path, doomed); err != nil {
+		return err
+	}
+	return os.Remove(doomed)
+}
+
+// openHandle opens a file or a folder. A file that it creates is private.
+func openHandle(path string, access, share, disposition, flags uint32) (h windows.Handle, err error) {
+	var attributes *windows.SecurityAttributes
+	if disposition != windows.OPEN_EXISTING {
+		if attributes, err = UserOnly(false); err != nil {
+			return 0, err
+		}
+	}
+	err = patiently(path, 250*time.Millisecond, func(name *uint16) (err error) {
+		h, err = windows.CreateFile(name, access, share, attributes, disposition, flags|windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+		return err
+	})
+	return h, pathError("open", path, err)
+}
+
+// openChecked judges the file that it opened, not the name, which can change.
+func openChecked(path string, access, share, disposition uint32) (*os.File, error) {
+	h, err := openHandle(path, access, share, disposition, windows.FILE_FLAG_OPEN_REPARSE_POINT)
+	if err != nil {
+		return nil, err
+	}
+	f := os.NewFile(uintptr(h), path)
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+	case !info.Mode().IsRegular():
+		err = errNotRegular(path)
+	default:
+		err = CheckOwner(path, h)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func create(path string) (*os.File, error) {
+	return openChecked(path, windows.GENERIC_READ|windows.GENERIC_WRITE, shareAll, windows.CREATE_NEW)
+}
+
+func openOwn(path string) (*os.File, error) {
+	return openChecked(path, windows.GENERIC_READ, shareAll, windows.OPEN_EXISTING)
+}
+
+func statOwn(path string) (fs.FileInfo, error) {
+	f, err := openChecked(path, windows.READ_CONTROL|windows.FILE_READ_ATTRIBUTES, shareAll, windows.OPEN_EXISTING)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.Stat()
+}
+
+// A rangeLock is a lock on the first byte of a file.
+type rangeLock struct {
+	file   *os.File
+	closed atomic.Bool
+}
+
+func lock(path string) (Held, error) {
+	// Without FILE_SHARE_DELETE, nobody can delete or replace the file while it is held.
+	f, err := openChecked(path, windows.GENERIC_READ|windows.GENERIC_WRITE,
+		windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE, windows.OPEN_ALWAYS)
+	if errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
+		return nil, errLocked(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	if err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, new(windows.Overlapped)); err != nil {
+		f.Close()
+		if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
+			return nil, errLocked(path)
+		}
+		return nil, pathError("lock", path, err)
+	}
+	return &rangeLock{file: f}, nil
+}
+
+func (l *rangeLock) Intact() bool { return !l.closed.Load() }
+
+func (l *rangeLock) Close() error {
+	if l.closed.Swap(true) {
+		return nil
+	}
+	// Windows may take its time over a lock that is only closed.
+	_ = windows.UnlockFileEx(windows.Handle(l.file.Fd()), 0, 1, 0, new(windows.Overlapped))
+	return l.file.Close()
+}
