@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/localhandoff/handoff/internal/wait"
+)
+
+const (
+	sweepEvery = 6 * time.Hour // on the store's own clock
+	sweepPause = 5 * time.Millisecond
+	// SweepStep is how many rows one step of a sweep should look at.
+	SweepStep = 1024
+)
+
+// Start begins the background work: saving the clock, pruning and shrinking.
+func (s *Store) Start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	s.endChores = cancel
+	s.chores.Go(func() {
+		hourly := time.NewTicker(stepEvery)
+		defer hourly.Stop()
+		for {
+			// Even a process that closes at once does one step, or it would never prune.
+			more := s.sweepStep()
+			if more && wait.Sleep(ctx, sweepPause) {
+				continue
+			}
+			s.report(s.submit(context.Background(), between, s.shrink))
+			select {
+			case <-hourly.C:
+			case <-s.choresDue:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// Tidy asks for the background work to be looked at now.
+func (s *Store) Tidy() { s.choresDue.Raise() }
+
+func (s *Store) sweepStep() (more bool) {
+	c := &s.clock
+	err := s.Do(context.Background(), func(tx *Tx) error {
+		// The spare day covers one wrong step of the wall clock.
+		cutoff := int64(tx.Age()) - int64((s.Retention / time.Second)) - int64(day/time.Second)
+		c.mu.Lock()
+		from, due := c.cursor, c.age-c.swept >= sweepEvery.Milliseconds()
+		c.mu.Unlock()
+		if cutoff <= 0 || !due {
+			return c.save(tx)
+		}
+		before := tx.Changes()
+		next := s.Prune(tx, from, uint64(cutoff))
+		c.mu.Lock()
+		if c.cursor, more = next, next != nil; !more {
+			c.swept = c.age
+		}
+		c.mu.Unlock()
+		if more && tx.Changes() == before {
+			return nil // looking alone is not worth a commit
+		}
+		return c.save(tx)
+	})
+	s.report(err)
+	return more && err == nil
+}
+
+// report logs the failure of work that nobody waits for, and that is tried again later.
+func (s *Store) report(err error) {
+	if err != nil && s.Err() == nil {
+		s.Log.Warn("background work on the store failed", "error", err)
+	}
+}

@@ -1,0 +1,147 @@
+package receiver
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// An apartCall is the call of a handler that does not share a transaction: one
+// with a commit of its own, or an external one.
+type apartCall struct {
+	place  place
+	op     *wire.Op
+	invoke invocation
+	call   Call
+
+	body []byte
+	err  error
+}
+
+// runKey names an operation in Receiver.running, whose values are *apartCall.
+type runKey struct{ from, id string }
+
+// inProgress is asked for the loaded record, since only one with a start can be running.
+func (d *decision) inProgress(id string) bool {
+	if d.record.starts == 0 {
+		return false
+	}
+	_, running := d.running.Load(runKey{d.from, id})
+	return running
+}
+
+// setApart ends the batch at the loaded operation. An external handler's start
+// goes into this transaction, so that it is synced before the call.
+func (d *decision) setApart(place place, invoke invocation) {
+	d.apart = &apartCall{place: place, op: d.op, invoke: invoke, call: d.callOf(d.op)}
+	if place != external {
+		return
+	}
+	record := &d.record
+	if record.starts == 0 {
+		origin := binary.BigEndian.AppendUint64(append([]byte(nil), d.outbox[:]...), d.op.Stamp)
+		sum := sha256.Sum256(append(origin, d.key...))
+		record.callKey = [16]byte(sum[:])
+	}
+	record.starts++
+	record.fingerprint, record.age = d.fingerprint, d.tx.Age()
+	record.put(d.tx, d.key)
+	d.apart.call.Key, d.apart.call.Attempt = hex.EncodeToString(record.callKey[:]), int(record.starts)
+	d.running.Store(runKey{d.from, d.op.ID}, d.apart)
+}
+
+func (s *stream) callExternal() {
+	a := s.apart
+	if s.life.Err() != nil {
+		a.err = handoff.Retry(0, errShuttingDown) // there was no call, so its start is taken back
+		return
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			a.err = store.NewPanicError(p)
+		}
+	}()
+	a.body, a.err = a.invoke(&Tx{call: a.call})
+}
+
+// callBolt runs a handler in a transaction of its own. If it fails, that is
+// rolled back, and the next step records the failure.
+func (s *stream) callBolt(ctx context.Context) error {
+	a := s.apart
+	err := s.transact(ctx, s.store.Alone, func(d *decision) error {
+		// Another copy may have been decided since the shared transaction.
+		d.load(a.op)
+		result, call := d.decide()
+		if call != nil {
+			if a.body, a.err = d.invoke(call); a.err != nil {
+				return errRollBack
+			}
+			result = d.conclude(a.body, nil)
+		}
+		d.answer(a.op.ID, result)
+		return nil
+	})
+	if errors.Is(err, errRollBack) {
+		return nil
+	}
+	s.apart = nil
+	return err
+}
+
+var errRollBack = errors.New("the handler failed")
+
+// resume answers the operation that was set apart, from what its handler returned.
+func (d *decision) resume() {
+	a := d.release()
+	d.load(a.op)
+	if a.place == ownCommit {
+		if result, call := d.decide(); call == nil {
+			d.answer(a.op.ID, result)
+			return
+		}
+	} else if _, noEffect := errors.AsType[*handoff.RetryError](a.err); noEffect {
+		d.takeBackStart()
+	}
+	d.answer(a.op.ID, d.conclude(a.body, a.err))
+}
+
+func (d *decision) takeBackStart() {
+	if d.record.starts == 0 {
+		store.Damage("the start of %q is missing", d.op.ID)
+	}
+	if d.record.starts--; d.record.starts == 0 && d.record.failures == 0 {
+		d.tx.Rows(recordTable).Delete(d.key)
+	} else {
+		d.record.put(d.tx, d.key)
+	}
+}
+
+func (s *stream) release() *apartCall {
+	a := s.apart
+	s.apart = nil
+	s.running.CompareAndDelete(runKey{s.from, a.op.ID}, a)
+	return a
+}
+
+// abandon gives up the operation that was set apart in a transaction that failed.
+func (s *stream) abandon() {
+	if s.apart != nil {
+		s.answer(s.release().op.ID, wire.Result{})
+	}
+}
+
+// windUp finishes an operation that is set apart when nobody is left to answer.
+// An external handler's start is on record, so it gets its call.
+func (s *stream) windUp() {
+	if s.apart != nil && s.apart.place == external {
+		if _, _, err := s.step(s.life, nil); err != nil {
+			s.log.Warn("cannot store a result", "from", s.from, "error", err)
+		}
+	}
+}

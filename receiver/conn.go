@@ -1,0 +1,170 @@
+package receiver
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/link"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// messageOverhead is roughly what a decoded message costs beyond its frame.
+const messageOverhead = 160
+
+// A burst is the messages that one read brought.
+type burst struct {
+	messages []wire.Message
+	size     int
+}
+
+// A connection has a goroutine that reads and decodes, and one that decides and
+// answers. So the next batch is ready by the time that a commit ends.
+type connection struct {
+	link    *link.Link
+	share   share
+	bursts  chan burst
+	readErr error // set before bursts is closed
+	out     []byte
+}
+
+func (r *Receiver) converse(conn *endpoint.Conn) {
+	ctx, cancel := context.WithCancel(r.life)
+	c := &connection{link: link.New(ctx, conn), share: share{budget: &r.memory}, bursts: make(chan burst, 32)}
+	go func() {
+		defer close(c.bursts)
+		c.readErr = c.read(ctx)
+	}()
+	var err error
+	defer func() {
+		cancel()
+		c.link.Close(err)
+		for range c.bursts { //nolint:revive // waits for the reader
+		}
+		c.share.park(false)
+		c.share.add(-c.share.held)
+	}()
+	err = c.serve(r, conn.PID)
+	if failure := r.store.Err(); failure != nil {
+		err = wire.Errorf(wire.Unavailable, "%v", failure)
+	} else if err != nil && !errors.Is(err, io.EOF) && r.life.Err() == nil {
+		r.log.Warn("a connection ended badly", "pid", conn.PID, "error", err)
+	}
+}
+
+func (c *connection) read(ctx context.Context) error {
+	hello, err := c.link.Greeting(wire.MaxHello)
+	if err != nil {
+		return err
+	}
+	c.bursts <- burst{messages: []wire.Message{hello}}
+	for {
+		size, err := c.link.Size()
+		if err != nil {
+			return err
+		}
+		if !c.share.take(ctx, size) {
+			return ctx.Err()
+		}
+		b, err := c.readBurst(size)
+		c.share.add(b.size - size)
+		if c.bursts <- b; err != nil {
+			return err
+		}
+	}
+}
+
+// readBurst reads the next frame, and those that have arrived with it.
+func (c *connection) readBurst(size int) (b burst, err error) {
+	for {
+		m, err := c.link.Read()
+		if err != nil {
+			return b, err
+		}
+		b.messages, b.size = append(b.messages, m), b.size+size+messageOverhead
+		if !c.link.Ready() {
+			return b, nil
+		}
+		if size, err = c.link.Size(); err != nil {
+			return b, err
+		}
+	}
+}
+
+func (c *connection) next(ctx context.Context) (burst, error) {
+	select {
+	case b, open := <-c.bursts:
+		if !open {
+			return b, c.readErr
+		}
+		return b, nil
+	case <-ctx.Done():
+		return burst{}, ctx.Err()
+	}
+}
+
+func (c *connection) serve(r *Receiver, pid int) error {
+	first, err := c.next(r.life)
+	if err != nil {
+		return err
+	}
+	s, welcome, err := r.greet(first.messages[0])
+	if err != nil {
+		if _, ok := errors.AsType[*wire.Error](err); !ok {
+			err = wire.Errorf(wire.Unavailable, "%v", err)
+		}
+		return err
+	}
+	s.pid = pid
+	defer s.windUp()
+	if err := c.link.Send(welcome); err != nil {
+		return err
+	}
+	for {
+		b, err := c.next(r.life)
+		if err != nil {
+			return err
+		}
+		for len(c.bursts) > 0 {
+			more := <-c.bursts
+			b.messages, b.size = append(b.messages, more.messages...), b.size+more.size
+		}
+		if err := c.answer(s, b); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *connection) answer(s *stream, b burst) error {
+	for requests := b.messages; len(requests) > 0 || s.busy(); {
+		if err := s.life.Err(); err != nil {
+			return err
+		}
+		c.share.park(s.busy() && s.apart.place == external)
+		results, rest, fault := s.step(s.life, requests)
+		if err := c.write(results); err != nil || fault != nil {
+			return errors.Join(fault, err)
+		}
+		requests = rest
+	}
+	c.share.park(false)
+	c.share.add(-b.size)
+	return nil
+}
+
+func (c *connection) write(results []wire.Result) (err error) {
+	if len(results) == 0 {
+		return nil
+	}
+	frames := c.out[:0]
+	for i := range results {
+		if frames, err = wire.Append(frames, &results[i]); err != nil {
+			return err
+		}
+	}
+	if cap(frames) <= maxAnswerBytes {
+		c.out = frames
+	}
+	return c.link.Write(frames, wire.FrameTimeout)
+}

@@ -1,0 +1,239 @@
+// Package receiver takes operations from other apps on the device, and gives
+// each its effect once.
+//
+// [Open] a receiver, register a handler for each kind with [Handle], and call
+// [Receiver.Serve]. A handler's writes and its result are committed together. A
+// repeat of the operation gets the stored result, and the handler does not run.
+package receiver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/callback"
+	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/wait"
+)
+
+// checkEvery is how often an idle receiver looks at its socket and drop folder.
+const checkEvery = 5 * time.Second
+
+// Config describes a receiver. Only Name is needed.
+type Config struct {
+	// Name is how senders address this app: 1 to 100 of a-z 0-9 . _ -, starting
+	// and ending with a letter or digit, such as "org.example.notes".
+	Name string
+	// Dir is the root folder in which apps find each other. The default is
+	// $HANDOFF_DIR, or else a fixed folder of the user's.
+	Dir string
+	// Path is the store's file. The default is Dir/data/Name/inbox.db.
+	Path string
+	// DB is the app's own database, to use in place of a file at Path. Close it
+	// after the receiver. The library's buckets start with "handoff:".
+	DB *bbolt.DB
+	// Retention is the least time for which a result is kept: 30 days by default,
+	// and at least 24 hours. A result that its sender has not yet collected is
+	// kept however long that takes.
+	Retention time.Duration
+	// Logger gets failures and slow handlers, and never a payload. Nil logs nothing.
+	Logger *slog.Logger
+	// Now replaces the wall clock, for tests.
+	Now func() time.Time
+}
+
+// A Receiver holds an app's name and its store. It is safe for concurrent use.
+type Receiver struct {
+	name     string
+	log      *slog.Logger
+	store    *store.Store
+	endpoint *endpoint.Endpoint
+	lock     io.Closer
+	listener *endpoint.Listener
+
+	life     context.Context // ends when shutdown begins
+	inside   context.Context // life, for code that runs in a transaction
+	shutDown context.CancelFunc
+
+	mu       sync.RWMutex
+	handlers map[string]*handler
+	serving  bool
+	work     sync.WaitGroup // Serve and Apply
+
+	running     sync.Map // the keys whose external handlers are running
+	memory      budget
+	lookAtDrops wait.Signal
+	afterCommit callback.Queue
+	release     func() error
+}
+
+// Open takes the name, opens the store and starts to listen. Senders that
+// connect wait until [Receiver.Serve] is called. If another receiver has the
+// name, Open fails at once with [handoff.ErrInUse].
+func Open(ctx context.Context, config Config) (*Receiver, error) {
+	r := &Receiver{name: config.Name, handlers: map[string]*handler{}, lookAtDrops: wait.NewSignal()}
+	if err := r.open(ctx, config); err != nil {
+		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.letGo()))
+	}
+	r.log = r.store.Log
+	r.afterCommit.Log = r.log
+	r.life, r.shutDown = context.WithCancel(context.Background())
+	r.inside = store.Inside(r.life)
+	r.release = sync.OnceValue(r.letGo)
+	r.store.Start()
+	return r, nil
+}
+
+func (r *Receiver) open(ctx context.Context, config Config) error {
+	root, err := endpoint.Root(config.Dir)
+	if err != nil {
+		return err
+	}
+	if r.endpoint, err = endpoint.New(root, r.name); err != nil {
+		return err
+	}
+	if r.lock, err = r.endpoint.Lock(); err != nil {
+		return err
+	}
+	if config.Path == "" && config.DB == nil {
+		dir, err := endpoint.DataDir(root, r.name)
+		if err != nil {
+			return err
+		}
+		config.Path = filepath.Join(dir, "inbox.db")
+	}
+	r.store, err = store.Open(ctx, store.Options{
+		Path: config.Path, DB: config.DB, Wait: time.Second, // a receiver that is exiting lets go of its files one by one
+		Name: "inbox:" + r.name, Tables: tables, Prune: prune,
+		Retention: config.Retention, Now: config.Now, Log: config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	r.listener, err = r.endpoint.Listen()
+	return err
+}
+
+// letGo gives up the name last, so that its next holder finds the store free.
+func (r *Receiver) letGo() (err error) {
+	if r.listener != nil {
+		_ = r.listener.Close() // Serve may have closed it
+	}
+	if r.store != nil {
+		err = r.store.Close()
+	}
+	if r.lock != nil {
+		err = errors.Join(err, r.lock.Close())
+	}
+	return err
+}
+
+// Serve answers senders, and runs what they left while the app was closed. It
+// may be called once. It returns nil when ctx ends or [Receiver.Close] is called,
+// after the handlers that are running have returned. It returns an error if the
+// store fails; close the receiver then, and open it again.
+func (r *Receiver) Serve(ctx context.Context) error {
+	r.mu.Lock()
+	again := r.serving
+	r.serving = true
+	r.mu.Unlock()
+	if again {
+		return errors.New("the receiver's Serve was called twice")
+	}
+	if r.enter() != nil {
+		return nil //nolint:nilerr // Close came first, which ends Serve as it would have later
+	}
+	defer r.work.Done()
+	defer context.AfterFunc(ctx, r.shutDown)()
+
+	var tasks sync.WaitGroup
+	tasks.Go(func() { r.accept(&tasks) })
+	tasks.Go(r.watchDrops)
+	err := r.watch()
+	r.shutDown()
+	_ = r.listener.Close()
+	tasks.Wait()
+	if err != nil {
+		return fmt.Errorf("serving %s: %w", r.name, err)
+	}
+	return nil
+}
+
+// enter counts a piece of work for which Close must wait.
+func (r *Receiver) enter() error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.life.Err() != nil {
+		return handoff.ErrClosed
+	}
+	r.work.Add(1)
+	return nil
+}
+
+func (r *Receiver) watch() error {
+	tick := time.NewTicker(checkEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-r.life.Done():
+			return r.store.Err()
+		case <-r.store.Stopped():
+			return r.store.Err()
+		case <-tick.C:
+		}
+		if err := r.listener.Repair(); errors.Is(err, handoff.ErrInUse) {
+			return err
+		} else if err != nil {
+			r.log.Warn("cannot listen again", "error", err)
+		}
+		r.lookAtDrops.Raise()
+	}
+}
+
+func (r *Receiver) accept(tasks *sync.WaitGroup) {
+	for {
+		conn, err := r.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			r.log.Warn("cannot accept a connection", "error", err)
+			// Such as no descriptors left. A stranger, though, must not slow others down.
+			if !errors.Is(err, handoff.ErrPermission) && !wait.Sleep(r.life, 100*time.Millisecond) {
+				return
+			}
+			continue
+		}
+		tasks.Go(func() {
+			r.converse(conn)
+			r.lookAtDrops.Raise() // a sender hangs up after it has left a file
+		})
+	}
+}
+
+// Close stops serving, waits for running handlers and callbacks, and gives up
+// the name. Operations that are not yet committed are sent again later. Called
+// from inside a handler it returns [handoff.ErrNested]; use [Tx.AfterCommit].
+func (r *Receiver) Close() error {
+	if store.Committing() || callback.Within((*stream).callExternal) {
+		return fmt.Errorf("closing the receiver: %w", handoff.ErrNested)
+	}
+	r.mu.Lock()
+	r.shutDown()
+	r.mu.Unlock()
+	r.work.Wait()
+	r.afterCommit.Drain() // while the callbacks can still use the store
+	err := r.release()
+	r.afterCommit.Drain() // an Update may have come in between
+	return err
+}
