@@ -81,6 +81,9 @@ func (tx *Tx) DeleteTable(name string) {
 	must(tx.Bolt.DeleteBucket([]byte(name)))
 }
 
+// Borrowed reports whether the app commits the transaction; see [Store.Borrow].
+func (tx *Tx) Borrowed() bool { return !tx.pooled }
+
 // Changed notes a write that went straight to [Tx.Bolt]. A transaction that
 // changed nothing is not committed.
 func (tx *Tx) Changed() { tx.changes++ }

@@ -1,0 +1,109 @@
+package sender_test
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime/pprof"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/receiver"
+	"github.com/localhandoff/handoff/sender"
+)
+
+var benchKind = handoff.NewKind[[]byte, uint64]("bench.put")
+
+// BenchmarkRoundTrip enqueues 256 bytes and waits for the result, from a
+// receiver in another process.
+func BenchmarkRoundTrip(b *testing.B) {
+	for _, callers := range []int{1, 64, 1024} {
+		b.Run(fmt.Sprintf("callers=%d", callers), func(b *testing.B) {
+			dir := b.TempDir()
+			startBenchReceiver(b, dir)
+			s, err := sender.Open(b.Context(), sender.Config{Name: "bench.sender", To: "bench.receiver", Dir: dir})
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer s.Close()
+			var issued, sum atomic.Int64
+			var all sync.WaitGroup
+			b.ReportAllocs()
+			b.ResetTimer()
+			for range callers {
+				all.Go(func() {
+					payload := make([]byte, 256)
+					for issued.Add(1) <= int64(b.N) {
+						op, err := sender.Enqueue(context.Background(), s, benchKind, payload)
+						if err != nil {
+							b.Error(err)
+							return
+						}
+						n, err := op.Wait(context.Background())
+						if err != nil {
+							b.Error(err)
+						}
+						sum.Add(int64(n))
+					}
+				})
+			}
+			all.Wait()
+			b.StopTimer()
+			if n := int64(b.N); sum.Load() != n*(n+1)/2 {
+				b.Fatalf("the results are not 1 to %d", n)
+			}
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "ops/s")
+		})
+	}
+}
+
+func startBenchReceiver(b *testing.B, dir string) {
+	child := exec.Command(os.Args[0], "-test.run=^$", "-test.bench=^BenchmarkReceiverProcess$")
+	child.Env, child.Stderr = append(os.Environ(), "BENCH_RECEIVER_DIR="+dir), os.Stderr
+	stdin, _ := child.StdinPipe()
+	stdout, _ := child.StdoutPipe()
+	if err := child.Start(); err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() {
+		stdin.Close()
+		_ = child.Wait()
+	})
+	for lines := bufio.NewScanner(stdout); lines.Text() != "ready"; {
+		if !lines.Scan() {
+			b.Fatal("the receiver did not start")
+		}
+	}
+}
+
+// BenchmarkReceiverProcess is the other process. BENCH_RECEIVER_PROFILE names a file for its CPU profile.
+func BenchmarkReceiverProcess(b *testing.B) {
+	dir := os.Getenv("BENCH_RECEIVER_DIR")
+	if dir == "" {
+		b.Skip("runs only as a child of BenchmarkRoundTrip")
+	}
+	if profile, err := os.Create(os.Getenv("BENCH_RECEIVER_PROFILE")); err == nil {
+		_ = pprof.StartCPUProfile(profile)
+	}
+	r, err := receiver.Open(b.Context(), receiver.Config{Name: "bench.receiver", Dir: dir})
+	if err != nil {
+		b.Fatal(err)
+	}
+	receiver.Handle(r, benchKind, func(tx *receiver.Tx, payload []byte) (uint64, error) {
+		effects := tx.Bucket("effects")
+		n := effects.NextSequence()
+		return n, effects.Put(binary.BigEndian.AppendUint64(nil, n), payload)
+	})
+	go func() { _ = r.Serve(b.Context()) }()
+	fmt.Println("\nready")
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	pprof.StopCPUProfile()
+	r.Close()
+	os.Exit(0)
+}

@@ -1,0 +1,181 @@
+package sender
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/localhandoff/handoff/internal/outcome"
+	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// The outbox's tables. docs/storage.md gives their rows.
+const (
+	queueTable  store.TableID = iota + 1 // pending operations, a run of them in each row
+	indexTable                           // by ID: the stamp, and later the answer
+	heldTable                            // by stamp: finished operations of which the app has not been told
+	cancelTable                          // by stamp: requests to cancel
+)
+
+var (
+	tables   = []string{"queue", "index", "held", "cancels"}
+	stateKey = []byte("state")
+)
+
+// state is the outbox's one row of counters. Answers are taken in order, so the
+// pending operations are those with stamps above settled, up to last.
+type state struct {
+	identity [16]byte
+	last     uint64 // the newest stamp
+	settled  uint64 // the newest stamp whose answer is stored
+	floor    uint64 // the receiver's last, if it was ever above ours
+	dropped  uint64 // the newest stamp that has been put in a drop file
+	lost     uint64 // the receiver's lost
+
+	enqueued, finished uint64 // counts since the outbox was made
+	bytes              uint64 // in pending payloads
+	refused            uint64 // held operations that were not accepted
+
+	lostUntold bool // OnLost has yet to hear of lost
+	watched    bool // the app has an OnResult, so no other program may consume its answers
+}
+
+func newOutbox(tx *store.Tx) {
+	var s state
+	_, _ = rand.Read(s.identity[:]) // never fails
+	s.put(tx)
+}
+
+func getState(tx *store.Tx) state {
+	f := tx.Rows(store.Meta).Need(stateKey)
+	return state{
+		[16]byte(f.Fixed(16)), f.Uint(), f.Uint(), f.Uint(), f.Uint(), f.Uint(),
+		f.Uint(), f.Uint(), f.Uint(), f.Uint(), f.Bool(), f.Bool(),
+	}
+}
+
+func (s *state) put(tx *store.Tx) {
+	row := append(tx.Buffer(128), s.identity[:]...)
+	row = store.AppendUints(row, s.last, s.settled, s.floor, s.dropped, s.lost, s.enqueued, s.finished, s.bytes, s.refused)
+	tx.Rows(store.Meta).Put(stateKey, store.AppendBool(store.AppendBool(row, s.lostUntold), s.watched))
+}
+
+// An indexRow is what outlasts an operation's payload.
+type indexRow struct {
+	stamp       uint64
+	fingerprint [sha256.Size]byte
+	kind        string
+
+	result *wire.Result // nil while pending
+	age    uint64
+	held   bool
+}
+
+func indexKey(tx *store.Tx, id string) []byte { return append(tx.Buffer(len(id)), id...) }
+
+func stampKey(stamp uint64) []byte { return binary.BigEndian.AppendUint64(nil, stamp) }
+
+func (r *indexRow) put(tx *store.Tx, id string) {
+	size := 64 + len(r.kind)
+	if r.result != nil {
+		size += outcome.Size(r.result)
+	}
+	row := append(store.AppendUints(tx.Buffer(size), r.stamp), r.fingerprint[:]...)
+	if row = store.AppendBytes(row, r.kind); r.result != nil {
+		row = store.AppendBool(store.AppendUints(row, r.age), r.held)
+		row = outcome.Append(store.AppendBool(row, r.result.Replayed), r.result)
+	}
+	tx.Rows(indexTable).Put(indexKey(tx, id), row)
+}
+
+// readIndexHead reads all but the result, and returns the fields that hold that, if there is one.
+func readIndexHead(row []byte) (r indexRow, result *store.Fields) {
+	f := store.Read(row)
+	r = indexRow{stamp: f.Uint(), fingerprint: [sha256.Size]byte(f.Fixed(sha256.Size)), kind: f.Text()}
+	if !f.More() {
+		return r, nil
+	}
+	r.age, r.held = f.Uint(), f.Bool()
+	return r, f
+}
+
+func getIndex(tx *store.Tx, id string) (r indexRow, found bool) {
+	row := tx.Rows(indexTable).Get(indexKey(tx, id))
+	if row == nil {
+		return r, false
+	}
+	r, f := readIndexHead(row)
+	if f != nil {
+		replayed := f.Bool()
+		r.result = new(outcome.Read(f))
+		r.result.ID, r.result.Replayed = id, replayed
+	}
+	return r, true
+}
+
+// An outbox is the state as one write transaction sees and changes it.
+type outbox struct {
+	state
+	tx       *store.Tx
+	sender   *Sender
+	original state
+
+	added      []*item
+	withAnswer bool     // store the answers that are waiting, too
+	recorded   []*item  // the answers that were stored
+	released   []uint64 // the stamps that can leave Sender.told
+}
+
+// outboxOf returns the outbox that the jobs of tx share.
+func (s *Sender) outboxOf(tx *store.Tx) *outbox {
+	if o, ok := tx.State.(*outbox); ok {
+		return o
+	}
+	o := &outbox{state: getState(tx), tx: tx, sender: s}
+	o.original, tx.State = o.state, o
+	tx.Rows(indexTable).LeaveRoom()
+	tx.OnFlush(o.flush)
+	tx.Finally(o.publish)
+	return o
+}
+
+// update runs fn as the store's Do does.
+func (s *Sender) update(ctx context.Context, fn func(*outbox) error) error {
+	return s.store.Do(ctx, func(tx *store.Tx) error { return fn(s.outboxOf(tx)) })
+}
+
+func (o *outbox) flush() {
+	// Answers ride on a commit that is being made anyway, unless OnResult must see them.
+	if o.withAnswer || len(o.added) > 0 && !o.tx.Borrowed() && o.sender.config.OnResult == nil {
+		o.recordAnswers(false)
+	}
+	o.appendToQueue(o.added)
+	if o.state != o.original {
+		o.put(o.tx)
+	}
+}
+
+// publish lets the rest of the sender see a commit, now that it is synced.
+func (o *outbox) publish(committed bool) {
+	if !committed {
+		return
+	}
+	s := o.sender
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The app's transactions report late and in any order, and only ever enqueue.
+	last, enqueued := max(s.stored.last, o.last), max(s.stored.enqueued, o.enqueued)
+	news := last > s.stored.last || o.settled > s.stored.settled && s.window.loaded < last || o.settled == last && len(o.recorded) > 0
+	if !o.tx.Borrowed() {
+		s.stored = o.state
+		s.forget(o.recorded, o.released)
+		s.window.extend(o.added)
+	}
+	s.stored.last, s.stored.enqueued = last, enqueued
+	if news {
+		s.toSend.Raise()
+	}
+	s.statusChanged()
+}
