@@ -9,9 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/receiver"
@@ -34,12 +36,14 @@ func BenchmarkRoundTrip(b *testing.B) {
 			defer s.Close()
 			var issued, sum atomic.Int64
 			var all sync.WaitGroup
+			took := make([]time.Duration, b.N)
 			b.ReportAllocs()
 			b.ResetTimer()
 			for range callers {
 				all.Go(func() {
 					payload := make([]byte, 256)
-					for issued.Add(1) <= int64(b.N) {
+					for i := issued.Add(1); i <= int64(b.N); i = issued.Add(1) {
+						began := time.Now()
 						op, err := sender.Enqueue(context.Background(), s, benchKind, payload)
 						if err != nil {
 							b.Error(err)
@@ -50,6 +54,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 							b.Error(err)
 						}
 						sum.Add(int64(n))
+						took[i-1] = time.Since(began)
 					}
 				})
 			}
@@ -59,6 +64,9 @@ func BenchmarkRoundTrip(b *testing.B) {
 				b.Fatalf("the results are not 1 to %d", n)
 			}
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "ops/s")
+			slices.Sort(took)
+			b.ReportMetric(took[b.N/2].Seconds()*1000, "p50-ms")
+			b.ReportMetric(took[b.N*99/100].Seconds()*1000, "p99-ms")
 		})
 	}
 }
