@@ -161,6 +161,7 @@ func pruneUnsettled(t *trial) {
 	c.ask("R7", add("unsettled", 30, 0), "accepted")
 	t.openAs(boxB.hello(0)).ask("R4", add("shared", 5, 0), "accepted replayed")
 	c.send(&wire.Settle{UpTo: 29})
+	c.look("P1", "settled", "accepted replayed")
 	t.passDays(3)
 	c.ask("R7", op("append", "young"), "accepted")
 	t.passDays(1)

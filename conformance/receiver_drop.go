@@ -75,7 +75,8 @@ func (t *trial) consumed(rules string, names ...string) {
 
 func (t *trial) markedBad(rules string, names ...string) {
 	for _, name := range names {
-		t.until(rules, badName(name), func() bool { return t.hasDrop(badName(name)) && !t.hasDrop(name) })
+		t.until(rules, badName(name), func() bool { return !t.hasDrop(name) })
+		t.check(rules, t.hasDrop(badName(name)), "%s was deleted, not marked bad", name)
 	}
 }
 
@@ -126,7 +127,6 @@ func replacedDrop(t *trial) {
 	old := t.drop(boxA, a, b)
 	t.start()
 	t.held("D6", "a")
-	// The receiver may have the file open, which on Windows can delay this.
 	t.ok(t.endpoint.RemoveDrops(endpoint.DropFile{Name: old}))
 	replacement := t.drop(boxA, cancelled(a), b)
 	t.release("retry")
@@ -176,8 +176,8 @@ func badDrops(t *trial) {
 	}
 	good := t.drop(boxD, add("a", 1, 0))
 	t.start()
-	t.markedBad("D8", bad...)
 	t.consumed("D8", good)
+	t.markedBad("D8", bad...)
 	t.effects("D8", "a")
 }
 
@@ -192,12 +192,13 @@ func foreignDrops(t *trial) {
 		t.place(name+".tmp", content),
 	}
 	// Not every system lets a user make links.
-	if target := t.dropPath(name + ".tmp"); os.Symlink(target, t.dropPath(name)) == nil && t.hasDrop(name) {
+	if os.Symlink(t.dropPath(name+".tmp"), t.dropPath(name)) == nil {
 		t.log("link drop/%s", name)
 	}
 	good := t.drop(boxB, add("a", 1, 0))
 	t.start()
 	t.consumed("D6", good)
+	t.sleep(lull)
 	t.effects("D10", "a")
 	for _, name := range kept {
 		t.check("D10", t.hasDrop(name), "%s was not left alone", name)

@@ -180,10 +180,13 @@ func lostWork(t *trial) {
 		t.stage.lost = t.stage.last
 		t.hangUp()
 		t.serve("S12", t.enqueue(fmt.Sprint("b", want)))
-		t.until("S12", "the app to be told of the loss", func() bool { return losses() >= want })
 		t.hangUp()
 		t.serve("S12", t.enqueue(fmt.Sprint("c", want)))
 		t.relaunch()
+		// The news may have been stored and not yet told. That needs no receiver, and so little time.
+		for began := time.Now(); losses() < want && time.Since(began) < 3*time.Second; {
+			t.sleep(tick)
+		}
 		t.check("S12", losses() == want, "after a crash the app has been told %d times, not %d", losses(), want)
 	}
 }

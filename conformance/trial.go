@@ -107,6 +107,7 @@ func (t *trial) play(run func(*trial)) (end ending) {
 	t.data = t.folder("data")
 	t.useRoot("root")
 	run(t)
+	t.alive("")
 	return ending{verdict: Pass}
 }
 
