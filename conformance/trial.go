@@ -80,12 +80,11 @@ func try(ctx context.Context, config *Config, c Case) Result {
 	if end.verdict == Fail {
 		result.Trace, result.Stderr = t.trace, t.stderr.String()
 	}
-	if slices.Contains(config.KnownFailures, c.Name) {
-		if end.verdict == Fail {
-			result.Verdict = KnownFailure
-		} else if end.verdict == Pass {
-			result.Verdict, result.Message = UnexpectedPass, "take it off the list of known failures"
-		}
+	switch known := slices.Contains(config.KnownFailures, c.Name); {
+	case known && end.verdict == Fail:
+		result.Verdict = KnownFailure
+	case known && end.verdict == Pass:
+		result.Verdict, result.Message = UnexpectedPass, "take it off the list of known failures"
 	}
 	return result
 }
