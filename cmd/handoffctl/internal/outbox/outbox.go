@@ -1,0 +1,80 @@
+// Package outbox lets many short-lived commands share one outbox. Only one
+// process can hold it, so each holds it briefly, and never while it reads its
+// input, writes its output or waits for a receiver that is closed or slow.
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/files"
+	"github.com/localhandoff/handoff/sender"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// A Box names an outbox in its default place.
+type Box struct {
+	Root, From, To string
+	Patience       time.Duration // for another process to let go of it
+	Retention      time.Duration // 0 for the default
+}
+
+// Receivers lists those for which the app from has an outbox. It creates nothing.
+func Receivers(root, from string) ([]string, error) {
+	entries, err := os.ReadDir(filepath.Join(root, "data", from))
+	if files.IsMissing(err) {
+		return nil, nil
+	}
+	var names []string
+	for _, entry := range entries {
+		name, starts := strings.CutPrefix(entry.Name(), "outbox-")
+		name, ends := strings.CutSuffix(name, ".db")
+		if starts && ends && wire.CheckName(name) == nil {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// Use holds the outbox while fn runs, and creates it if need be. Afterwards
+// whatever is pending waits in the receiver's drop folder.
+func (b Box) Use(ctx context.Context, fn func(*sender.Sender) error) error {
+	// The limit covers the opening too, so even no patience needs some time.
+	opening, cancel := context.WithTimeout(ctx, max(b.Patience, time.Second))
+	defer cancel()
+	s, err := sender.Open(opening, sender.Config{Name: b.From, To: b.To, Dir: b.Root, Retention: b.Retention})
+	if errors.Is(err, handoff.ErrInUse) {
+		return fmt.Errorf("%w; close that app, or raise --lock-wait", err)
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(fn(s), s.Close())
+}
+
+// Dismiss takes finished operations off the list of refusals.
+func Dismiss(ctx context.Context, s *sender.Sender, ids []handoff.ID) error {
+	// Calls that wait together share a commit.
+	errs := make([]error, min(len(ids), 512))
+	var all sync.WaitGroup
+	for worker := range errs {
+		all.Go(func() {
+			for i := worker; i < len(ids) && errs[worker] == nil; i += len(errs) {
+				errs[worker] = s.Dismiss(ctx, ids[i])
+			}
+		})
+	}
+	all.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

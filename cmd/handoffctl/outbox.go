@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/localhandoff/handoff/cmd/handoffctl/internal/outbox"
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/sender"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// forever keeps these commands from pruning an outbox whose app has a longer retention than the default.
+const forever = 100 * 365 * 24 * time.Hour
+
+func boxFlags(flags *pflag.FlagSet, box *outbox.Box, patience time.Duration) {
+	fromFlag(flags, &box.From)
+	flags.DurationVar(&box.Patience, "lock-wait", patience, "how long to wait for an outbox that another process holds")
+}
+
+func (a *app) outboxCommand() *cobra.Command {
+	var (
+		box  = outbox.Box{Retention: forever}
+		wait time.Duration
+		all  bool
+	)
+	command := func(use, short string, args cobra.PositionalArgs, work func(args []string) error) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: args, ValidArgsFunction: a.completeName, RunE: a.does(work)}
+	}
+	list := command("list [NAME]", "List the operations that are pending or were refused, and say why", takes("[NAME]"),
+		func(args []string) error {
+			_, err := a.listOutboxes(a.interruptible(), box, args)
+			return err
+		})
+	flush := command("flush [NAME]", "Wait for all pending operations, and list what is left", takes("[NAME]"),
+		func(args []string) error { return a.flush(box, args, wait) })
+	flush.Flags().DurationVar(&wait, "wait", 10*time.Second, "how long to wait for answers")
+	cancel := command("cancel NAME ID...", "Ask that pending operations should not run", takes("NAME", "ID..."),
+		func(args []string) error { return a.change(box, args, a.cancel) })
+	dismiss := command("dismiss NAME ID...|--all", "Take refused operations off the list",
+		cobra.MatchAll(takes("NAME", "[ID...]"), func(_ *cobra.Command, args []string) error {
+			if all == (len(args) > 1) {
+				return errors.New("give either IDs or --all")
+			}
+			return nil
+		}),
+		func(args []string) error { return a.change(box, args, a.dismiss) })
+	dismiss.Flags().BoolVar(&all, "all", false, "dismiss every refused operation")
+
+	cmd := group("outbox", "See and manage what has been sent and not accepted", list, flush, cancel, dismiss)
+	cmd.Long = cmd.Short + `.
+
+An app has one outbox for each receiver NAME. Give --from for another app's,
+while that app is closed. Opening an outbox also delivers what it can.`
+	boxFlags(cmd.PersistentFlags(), &box, 3*time.Second)
+	return cmd
+}
+
+// existing returns the outboxes for the receivers named, or for all, leaving out those that do not exist.
+func (a *app) existing(box outbox.Box, names []string) (boxes []outbox.Box, err error) {
+	receivers, err := outbox.Receivers(a.root, box.From)
+	for _, to := range receivers {
+		if len(names) == 0 || slices.Contains(names, to) {
+			box.Root, box.To = a.root, to
+			boxes = append(boxes, box)
+		}
+	}
+	return boxes, err
+}
+
+// change runs work on the operations that args name, and prints the rows that it returns.
+func (a *app) change(box outbox.Box, args []string, work func(context.Context, *sender.Sender, []handoff.ID) ([]entryRow, error)) error {
+	boxes, err := a.existing(box, args[:1])
+	switch {
+	case err != nil:
+		return err
+	case len(boxes) == 0 && len(args) == 1:
+		return nil
+	case len(boxes) == 0:
+		return exit(exitRefused, fmt.Errorf("%s has no outbox for %s in %s", box.From, args[0], a.root))
+	}
+	var rows []entryRow
+	ctx := a.interruptible()
+	err = boxes[0].Use(ctx, func(s *sender.Sender) (err error) {
+		ids := make([]handoff.ID, len(args)-1)
+		for i := range ids {
+			// A mistyped ID changes nothing, not even the others.
+			ids[i] = handoff.ID(args[i+1])
+			if _, err := s.Get(ids[i]); err != nil {
+				return err
+			}
+		}
+		rows, err = work(ctx, s, ids)
+		return err
+	})
+	for i := range rows {
+		rows[i].To = args[0]
+	}
+	printRows(a, entryHeader, rows)
+	if errors.Is(err, handoff.ErrNotFound) || errors.Is(err, errTooLate) || errors.Is(err, errNotFinished) {
+		return exit(exitRefused, err)
+	}
+	return err
+}
+
+var (
+	errTooLate     = errors.New("it is too late to cancel")
+	errNotFinished = errors.New("it is pending, so it cannot be dismissed, only cancelled")
+)
+
+func (a *app) cancel(ctx context.Context, s *sender.Sender, ids []handoff.ID) (rows []entryRow, late error) {
+	// A cancelled operation at the head lets the next one run, so the newest should go first.
+	for _, id := range slices.Backward(ids) {
+		if err := s.Cancel(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	why := settle(ctx, s)
+	for _, id := range ids {
+		entry, err := s.Get(id)
+		if err != nil {
+			return nil, err
+		}
+		r := rowOfEntry(entry, why)
+		if rows = append(rows, r); r.Status == wire.Accepted || r.Status == wire.Forgotten {
+			late = errors.Join(late, fmt.Errorf("operation %q: %w", id, errTooLate))
+		}
+	}
+	return rows, late
+}
+
+// dismiss takes no IDs to mean all.
+func (a *app) dismiss(ctx context.Context, s *sender.Sender, ids []handoff.ID) ([]entryRow, error) {
+	for _, id := range ids {
+		if entry, _ := s.Get(id); errors.Is(entry.Err, handoff.ErrPending) {
+			return nil, fmt.Errorf("operation %q: %w", id, errNotFinished)
+		}
+	}
+	if len(ids) == 0 {
+		var err error
+		if ids, err = idsOf(s.Refused()); err != nil {
+			return nil, err
+		}
+	}
+	return nil, outbox.Dismiss(ctx, s, ids)
+}
+
+func (a *app) flush(box outbox.Box, names []string, wait time.Duration) error {
+	boxes, err := a.existing(box, names)
+	if err != nil {
+		return err
+	}
+	ctx, deadline := a.interruptible(), time.Now().Add(wait)
+	for _, box := range boxes {
+		// What goes wrong here does so again below, and is reported there.
+		_, _ = box.Await(ctx, time.Until(deadline), func(int) {}, func(s *sender.Sender) ([]handoff.ID, error) {
+			return idsOf(s.Pending())
+		})
+	}
+	if ctx.Err() != nil {
+		return errors.New("interrupted; what is pending will still be delivered")
+	}
+	left, err := a.listOutboxes(ctx, box, names)
+	if err != nil {
+		return err
+	}
+	return exit(left.status(), nil)
+}
