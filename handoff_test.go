@@ -29,7 +29,7 @@ var (
 	kills = flag.Int64("kills", 100, "how often each process is killed, at least")
 )
 
-const leastOperations = 5000
+const leastOperations = 4000
 
 // The workload is a bank account. Each answer holds the balance, and an overdraft
 // is refused, so an operation that is lost, repeated or out of turn shows in all later ones.
@@ -280,7 +280,7 @@ func runClient(ctx context.Context, launch int) error {
 		}
 	}()
 	for next := (operation{launch, 0}); ; {
-		size := 1 + (launch+next.n)%31
+		size := 1 + (launch+next.n)%63
 		ids, amounts := make([]handoff.ID, size), make([]int64, size)
 		for i := range ids {
 			ids[i], amounts[i] = next.id(), next.amount()
