@@ -116,7 +116,7 @@ func (d *decision) takeBackStart() {
 		store.Damage("the start of %q is missing", d.op.ID)
 	}
 	if d.record.starts--; d.record.starts == 0 && d.record.failures == 0 {
-		d.tx.Rows(recordTable).Delete(d.key)
+		d.tx.Ledger().Delete(d.key)
 	} else {
 		d.record.put(d.tx, d.key)
 	}

@@ -9,13 +9,10 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// The inbox's tables. docs/storage.md gives their rows.
-const (
-	recordTable store.TableID = iota + 1
-	resourceTable
-)
+// The store's ledger holds the records. docs/storage.md gives the rows of all tables.
+const resourceTable = store.FirstTable
 
-var tables = []string{"records", "resources"}
+var tables = []string{"resources"}
 
 type outboxID = [16]byte
 
@@ -59,7 +56,7 @@ func (r *record) put(tx *store.Tx, key []byte) {
 	} else {
 		row = store.AppendUints(append(row, r.callKey[:]...), r.starts, r.failures, uint64(r.failedAt))
 	}
-	tx.Rows(recordTable).Put(key, row)
+	tx.Ledger().Put(key, row)
 }
 
 // readHead reads all but the result, and returns the fields that hold that, if there is one.
@@ -79,7 +76,7 @@ func (r *record) readHead(row []byte) (result *store.Fields) {
 // get leaves r empty if there is no record.
 func (r *record) get(tx *store.Tx, key []byte) {
 	*r = record{answered: r.answered[:0]}
-	if row := tx.Rows(recordTable).Get(key); row != nil {
+	if row := tx.Ledger().Get(key); row != nil {
 		if result := r.readHead(row); result != nil {
 			r.result = outcome.Read(result)
 		}

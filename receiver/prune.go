@@ -29,7 +29,7 @@ func prune(tx *store.Tx, from []byte, cutoff uint64) (next []byte) {
 		}
 		return &c.after
 	}
-	next = tx.Rows(recordTable).Scan(from, func(key, row []byte) bool {
+	next = tx.Ledger().Scan(from, func(key, row []byte) bool {
 		if seen++; seen > store.SweepStep {
 			return false
 		}
@@ -49,7 +49,7 @@ func prune(tx *store.Tx, from []byte, cutoff uint64) (next []byte) {
 		doomed = append(doomed, key)
 		return true
 	})
-	tx.Rows(recordTable).DeleteAll(doomed)
+	tx.Ledger().Delete(doomed...)
 	for o, c := range changes {
 		if c.after != c.before {
 			c.after.put(tx, marksKey(o.from, o.id))

@@ -225,7 +225,7 @@ func (r *Receiver) accept(tasks *sync.WaitGroup) {
 // the name. Operations that are not yet committed are sent again later. Called
 // from inside a handler it returns [handoff.ErrNested]; use [Tx.AfterCommit].
 func (r *Receiver) Close() error {
-	if store.Committing() || callback.Within((*stream).callExternal) {
+	if store.Committing() || callback.Within((*stream).callExternal) || callback.Within((*Receiver).View) {
 		return fmt.Errorf("closing the receiver: %w", handoff.ErrNested)
 	}
 	r.mu.Lock()

@@ -197,6 +197,8 @@ func (s *Sender) take(results []*wire.Result) (err error) {
 	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.store.Rousing()
+	defer s.store.Awake()
 	w := &s.window
 	for _, result := range results {
 		var it *item

@@ -49,7 +49,9 @@ func (s *Sender) drop(ctx context.Context) error {
 		defer s.knock(ctx)
 	}
 	for after < upTo && err == nil {
-		after, err = s.dropSome(ctx, hello, after, upTo)
+		if err = ctx.Err(); err == nil {
+			after, err = s.dropSome(ctx, hello, after, upTo)
+		}
 	}
 	return err
 }
@@ -66,7 +68,8 @@ func (s *Sender) dropSome(ctx context.Context, hello *wire.Hello, after, upTo ui
 	if err := s.publish(items[0].Stamp, messages); err != nil {
 		return 0, err
 	}
-	return last, s.update(ctx, func(o *outbox) error {
+	// A file that is published must be noted, or Close would drop its operations again.
+	return last, s.update(context.WithoutCancel(ctx), func(o *outbox) error {
 		o.dropped = last
 		return nil
 	})

@@ -11,16 +11,19 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// The outbox's tables. docs/storage.md gives their rows.
+// The outbox's tables, besides the store's ledger, which is the index by ID.
+// docs/storage.md gives their rows.
 const (
-	queueTable  store.TableID = iota + 1 // pending operations, a run of them in each row
-	indexTable                           // by ID: the stamp, and later the answer
-	heldTable                            // by stamp: finished operations of which the app has not been told
-	cancelTable                          // by stamp: requests to cancel
+	queueTable  = store.FirstTable + iota // pending operations, a run of them in each row
+	heldTable                             // by stamp: finished operations of which the app has not been told
+	cancelTable                           // by stamp: requests to cancel
 )
 
+// mergeBelow is the number of operations from which a commit is worth having to themselves.
+const mergeBelow = 128
+
 var (
-	tables   = []string{"queue", "index", "held", "cancels"}
+	tables   = []string{"queue", "held", "cancels"}
 	stateKey = []byte("state")
 )
 
@@ -87,7 +90,7 @@ func (r *indexRow) put(tx *store.Tx, id string) {
 		row = store.AppendBool(store.AppendUints(row, r.age), r.held)
 		row = outcome.Append(store.AppendBool(row, r.result.Replayed), r.result)
 	}
-	tx.Rows(indexTable).Put(indexKey(tx, id), row)
+	tx.Ledger().Put(indexKey(tx, id), row)
 }
 
 // readIndexHead reads all but the result, and returns the fields that hold that, if there is one.
@@ -102,7 +105,7 @@ func readIndexHead(row []byte) (r indexRow, result *store.Fields) {
 }
 
 func getIndex(tx *store.Tx, id string) (r indexRow, found bool) {
-	row := tx.Rows(indexTable).Get(indexKey(tx, id))
+	row := tx.Ledger().Get(indexKey(tx, id))
 	if row == nil {
 		return r, false
 	}
@@ -135,7 +138,6 @@ func (s *Sender) outboxOf(tx *store.Tx) *outbox {
 	}
 	o := &outbox{state: getState(tx), tx: tx, sender: s}
 	o.original, tx.State = o.state, o
-	tx.Rows(indexTable).LeaveRoom()
 	tx.OnFlush(o.flush)
 	tx.Finally(o.publish)
 	return o
@@ -174,8 +176,19 @@ func (o *outbox) publish(committed bool) {
 		s.window.extend(o.added)
 	}
 	s.stored.last, s.stored.enqueued = last, enqueued
-	if news {
+	// A few operations wait for the commit that is about to begin, and travel with
+	// its operations. Their callers then share commits from here on, on both sides.
+	if n := len(o.added); n > 0 && n < mergeBelow && !o.tx.Borrowed() && s.store.Postpone(s.ungate) {
+		s.window.gate = o.added[0].Stamp
+	} else if news {
 		s.toSend.Raise()
 	}
 	s.statusChanged()
+}
+
+func (s *Sender) ungate() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.window.gate = 0
+	s.toSend.Raise()
 }

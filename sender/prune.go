@@ -9,7 +9,7 @@ import (
 func (s *Sender) prune(tx *store.Tx, from []byte, cutoff uint64) (next []byte) {
 	var doomed, held [][]byte
 	seen := 0
-	next = tx.Rows(indexTable).Scan(from, func(id, stored []byte) bool {
+	next = tx.Ledger().Scan(from, func(id, stored []byte) bool {
 		if seen++; seen > store.SweepStep {
 			return false
 		}
@@ -27,7 +27,7 @@ func (s *Sender) prune(tx *store.Tx, from []byte, cutoff uint64) (next []byte) {
 		doomed = append(doomed, id)
 		return true
 	})
-	tx.Rows(indexTable).DeleteAll(doomed)
+	tx.Ledger().Delete(doomed...)
 	tx.Rows(heldTable).DeleteAll(held)
 	return next
 }

@@ -136,7 +136,7 @@ func readQueue(tx *store.Tx, after, upTo uint64, fn func(*item) bool) {
 // goes out with its ID and stamp, cancelled. So the receiver's answer says whether
 // it had run, it cannot run later, and those behind it are not blocked.
 func standIns(tx *store.Tx, after, upTo uint64) (items []*item) {
-	tx.Rows(indexTable).Scan(nil, func(id, row []byte) bool {
+	tx.Ledger().Scan(nil, func(id, row []byte) bool {
 		if r, _ := readIndexHead(row); r.stamp > after && r.stamp <= upTo {
 			op := wire.Op{ID: string(id), Kind: r.kind, Stamp: r.stamp}
 			items = append(items, &item{Op: op, fingerprint: r.fingerprint, standIn: true})

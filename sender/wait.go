@@ -106,6 +106,7 @@ func (s *Sender) await(ctx context.Context, stamp uint64, tells bool) (*wire.Res
 	select {
 	case <-w.woken:
 		if w.answer != nil {
+			s.store.Awake()
 			return w.answer, nil
 		}
 	case <-ctx.Done():
@@ -115,6 +116,7 @@ func (s *Sender) await(ctx context.Context, stamp uint64, tells bool) (*wire.Res
 	s.withdraw(stamp, w)
 	switch {
 	case w.answer != nil:
+		s.store.Awake()
 		return w.answer, nil
 	case s.ended != nil:
 		return nil, s.stillPending(s.ended)
@@ -163,6 +165,7 @@ func (s *Sender) wake(it *item) {
 		}
 		next := w.next // w is not ours once it is woken
 		w.answer = it.result
+		s.store.Waking()
 		w.woken <- struct{}{}
 		w = next
 	}

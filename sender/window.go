@@ -25,6 +25,7 @@ type window struct {
 	bytes    int
 	loaded   uint64 // the newest stamp that has entered
 	answered uint64 // the newest stamp that has left
+	gate     uint64 // if not 0, operations from this stamp on wait for the commit in hand
 	count    uint64 // all answers ever taken
 
 	sent    int      // items[:sent] are in flight
@@ -64,6 +65,9 @@ func (w *window) next(ops []wire.Op, limit int, now time.Time) []wire.Op {
 	}
 	for limit > 0 && w.sent < len(w.items) && (w.limit == 0 || w.sent < w.limit) {
 		it := w.items[w.sent]
+		if w.gate != 0 && it.Stamp >= w.gate {
+			break
+		}
 		if w.sent == 0 {
 			w.sentCancel = it.Cancel
 		}

@@ -94,67 +94,6 @@ func Usable(ctx context.Context) error {
 // Committing reports whether this goroutine is the one that commits for some store.
 func Committing() bool { return callback.Within((*Store).commitAll) }
 
-// A queue holds the jobs that wait for the committer.
-type queue struct {
-	mu      sync.Mutex
-	arrived sync.Cond
-	waiting []*job
-	closed  bool
-	ended   chan struct{}
-
-	// The committer's own.
-	inHand []*job
-	next   int
-}
-
-func (q *queue) start(s *Store) {
-	q.arrived.L, q.ended = &q.mu, make(chan struct{})
-	go s.commitAll()
-}
-
-func (q *queue) add(j *job) bool {
-	q.mu.Lock()
-	open := !q.closed
-	if open {
-		q.waiting = append(q.waiting, j)
-	}
-	q.mu.Unlock()
-	q.arrived.Signal()
-	return open
-}
-
-// peek returns the next job and leaves it in the queue. It returns nil if
-// there is none, which with wait set means that the queue is closed.
-func (q *queue) peek(wait bool) *job {
-	if q.next == len(q.inHand) {
-		clear(q.inHand)
-		q.mu.Lock()
-		for wait && len(q.waiting) == 0 && !q.closed {
-			q.arrived.Wait()
-		}
-		q.inHand, q.waiting, q.next = q.waiting, q.inHand[:0], 0
-		q.mu.Unlock()
-	}
-	if q.next == len(q.inHand) {
-		return nil
-	}
-	return q.inHand[q.next]
-}
-
-// take removes the job that peek returned, and reports whether its caller still wants it.
-func (q *queue) take() bool {
-	q.next++
-	return q.inHand[q.next-1].taken.CompareAndSwap(false, true)
-}
-
-func (q *queue) close() {
-	q.mu.Lock()
-	q.closed = true
-	q.mu.Unlock()
-	q.arrived.Signal()
-	<-q.ended
-}
-
 // commitAll is the only writer. There is no timer: a transaction takes the jobs
 // that arrived during the one before.
 func (s *Store) commitAll() {
@@ -168,7 +107,7 @@ func (s *Store) commitAll() {
 		b.finish(s.uncertain(fmt.Errorf("code in a transaction did not return (panic: %v)", recover())))
 		go s.commitAll()
 	}()
-	for j := s.queue.peek(true); j != nil; j = s.queue.peek(true) {
+	for j := s.queue.peek(s.queue.open); j != nil; j = s.queue.peek(s.queue.open) {
 		b.tx = &Tx{store: s, pooled: true}
 		err := s.Err()
 		if err == nil && j.mode != between {
@@ -181,6 +120,7 @@ func (s *Store) commitAll() {
 			}
 		}
 		b.finish(err)
+		s.queue.runPostponed()
 	}
 }
 
@@ -232,7 +172,7 @@ func (s *Store) uncertain(cause error) error {
 
 // fill runs the waiting jobs. An error rolls the transaction back.
 func (s *Store) fill(b *batch, mode mode) error {
-	for j := s.queue.peek(false); j != nil && j.mode == mode; j = s.queue.peek(false) {
+	for j := s.queue.peek(nil); j != nil && j.mode == mode; j = s.queue.gather(len(b.jobs)) {
 		if !s.queue.take() {
 			continue
 		}
@@ -244,6 +184,7 @@ func (s *Store) fill(b *batch, mode mode) error {
 			break
 		}
 	}
+	s.queue.woken.Store(0)
 	b.tx.Flush()
 	if err := s.Err(); err != nil { // the app's code met damage, and went on
 		return err
@@ -252,7 +193,7 @@ func (s *Store) fill(b *batch, mode mode) error {
 		return errUnchanged
 	}
 	if s.DB == nil {
-		s.db.AllocSize = int(min(max(b.tx.Bolt.Size()/4, minGrowth), maxGrowth))
+		s.growAhead(b.tx)
 	}
 	return nil
 }

@@ -27,9 +27,6 @@ const (
 	// The lock file has been won by the time bbolt locks, so this wait is only
 	// for a process that is exiting, or that opened the file without the library.
 	boltLockWait = time.Second
-
-	minGrowth = 256 << 10
-	maxGrowth = 16 << 20
 )
 
 func (s *Store) openFile(ctx context.Context) (err error) {
@@ -51,7 +48,7 @@ func (s *Store) openFile(ctx context.Context) (err error) {
 		err = explain(s.Path, err)
 	}
 	if err == nil {
-		s.db, err = openBolt(s.Path)
+		err = s.openBolt()
 	}
 	if err != nil {
 		return errors.Join(err, s.owner.Close())
@@ -113,12 +110,19 @@ func (s *Store) writeNew(fill func(*bbolt.DB) error) error {
 	return err
 }
 
-func openBolt(path string) (db *bbolt.DB, err error) {
-	err = catch(path, func() error {
-		db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: boltLockWait, InitialMmapSize: initialMapSize})
-		return explain(path, err)
+func (s *Store) openBolt() error {
+	open := func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		s.file, err = os.OpenFile(path, flag, mode)
+		return s.file, err
+	}
+	return catch(s.Path, func() error {
+		db, err := bbolt.Open(s.Path, 0o600, &bbolt.Options{Timeout: boltLockWait, InitialMmapSize: initialMapSize, OpenFile: open})
+		if err == nil {
+			s.db = db
+			s.written, _ = s.file.Seek(0, io.SeekEnd) // a wrong guess costs only time
+		}
+		return explain(s.Path, err)
 	})
-	return db, err
 }
 
 // explain names the file in err, and makes it match the library's errors.

@@ -32,9 +32,6 @@ type Rows struct {
 
 func (tx *Tx) rowsOf(bucket *bbolt.Bucket) *Rows { return &Rows{tx.tableOf(bucket)} }
 
-// LeaveRoom keeps pages from being filled, for rows that will grow.
-func (r *Rows) LeaveRoom() { r.table.Fill = 0.8 }
-
 // Get returns the row at key, or nil. It lasts until the transaction ends.
 func (r *Rows) Get(key []byte) []byte {
 	stored, found := r.table.find(key, r.checkNeighbours)
@@ -53,6 +50,20 @@ func (r *Rows) Need(key []byte) *Fields {
 	return Read(row)
 }
 
+// ceiling returns the first row at or after key.
+func (r *Rows) ceiling(key []byte) (found, row []byte) {
+	found, stored := r.table.cursor.Seek(key)
+	if r.checkPrevious(key, found); found == nil {
+		return nil, nil
+	}
+	if string(found) == lastBlock {
+		r.table.rising++
+	} else {
+		r.table.rising--
+	}
+	return found, r.open(found, stored)
+}
+
 // checkNeighbours makes sure that a key is absent, and not hidden by a damaged
 // one: a search that such a key misleads ends beside it. Otherwise a damaged
 // record would let its operation run again.
@@ -60,6 +71,10 @@ func (r *Rows) checkNeighbours(key, next, stored []byte) {
 	if next != nil {
 		r.checkKey(next, stored)
 	}
+	r.checkPrevious(key, next)
+}
+
+func (r *Rows) checkPrevious(key, next []byte) {
 	previous, stored := r.table.cursor.Prev()
 	if previous != nil {
 		r.checkKey(previous, stored)

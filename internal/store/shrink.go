@@ -43,10 +43,8 @@ func (s *Store) shrink(*Tx) error {
 	if replaceErr != nil && os.Remove(s.Path+newSuffix) != nil {
 		return s.fail(replaceErr)
 	}
-	db, err := openBolt(s.Path)
-	if err != nil {
+	if err := s.openBolt(); err != nil {
 		return s.fail(err)
 	}
-	s.db = db
 	return replaceErr
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -32,11 +33,16 @@ const (
 	MinRetention     = day
 )
 
-// A TableID is the index of a table in [Options.Tables], from 1.
+// A TableID names a table of a store.
 type TableID int
 
-// Meta is the table that every store has, for a few small rows.
-const Meta TableID = 0
+// Every store has Meta, for a few small rows, and [Tx.Ledger]. The tables in
+// [Options.Tables] count from FirstTable.
+const (
+	Meta TableID = iota
+	ledger
+	FirstTable
+)
 
 // format is the version of the layout of inboxes and outboxes, which
 // docs/storage.md describes. Every format must keep this one row as it is.
@@ -51,7 +57,7 @@ type Options struct {
 	Wait time.Duration // for another process to let go of the file
 
 	Name   string   // such as "inbox:APP"; the buckets are Prefix + Name + ":" + table
-	Tables []string // besides Meta
+	Tables []string // besides those that every store has
 
 	Retention time.Duration // 0 for the default
 	Now       func() time.Time
@@ -73,6 +79,10 @@ type Store struct {
 
 	swap sync.RWMutex // held by readers; shrinking replaces db
 	db   *bbolt.DB
+
+	// For the store's own file:
+	file    *os.File // bbolt's descriptor
+	written int64    // how far the file is known to have blocks on the disk
 
 	queue queue
 	clock clock
@@ -97,7 +107,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Store{Options: o, stopped: make(chan struct{}), choresDue: wait.NewSignal(), endChores: func() {}}
-	for _, table := range append([]string{"meta"}, o.Tables...) {
+	for _, table := range append([]string{"meta", "ledger"}, o.Tables...) {
 		s.buckets = append(s.buckets, []byte(Prefix+o.Name+":"+table))
 	}
 	if o.DB != nil {
@@ -179,8 +189,9 @@ func (s *Store) load(ctx context.Context) error {
 			return explain(s.Path, err)
 		}
 		for id := range s.buckets {
-			tx.Rows(TableID(id)).Scan(nil, func(_, _ []byte) bool { return false })
+			tx.Rows(TableID(id)).ScanUnchecked(nil, func(_, _ []byte) bool { return false })
 		}
+		tx.Rows(ledger).Need([]byte(lastBlock))
 		s.clock.load(tx)
 		return nil
 	})
@@ -199,6 +210,7 @@ func (s *Store) create(tx *Tx) {
 		must(err)
 	}
 	tx.Rows(Meta).Put(formatKey, AppendUints(nil, format))
+	tx.Rows(ledger).Put([]byte(lastBlock), nil)
 	clockRow{latest: s.Now().UnixMilli()}.put(tx)
 	if s.Init != nil {
 		s.Init(tx)

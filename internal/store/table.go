@@ -9,9 +9,6 @@ import (
 // A Table is a bbolt bucket, made fast for keys that rise. Keys and values
 // that it returns last until the transaction ends.
 type Table struct {
-	// Fill is how full pages are left when keys rise.
-	Fill float64
-
 	tx     *Tx
 	bucket *bbolt.Bucket
 	cursor *bbolt.Cursor // seeks anew for each use, since writes invalidate it
@@ -23,7 +20,7 @@ type Table struct {
 }
 
 func (tx *Tx) tableOf(bucket *bbolt.Bucket) Table {
-	return Table{Fill: 1, tx: tx, bucket: bucket, cursor: bucket.Cursor()}
+	return Table{tx: tx, bucket: bucket, cursor: bucket.Cursor()}
 }
 
 func (t *Table) inGap(key []byte) bool {
@@ -73,7 +70,7 @@ func (t *Table) wrote(key []byte, size int) {
 		t.low = append(t.low[:0], key...)
 	}
 	if t.bucket.FillPercent = bbolt.DefaultFillPercent; t.rising > 0 {
-		t.bucket.FillPercent = t.Fill
+		t.bucket.FillPercent = 1
 	}
 	t.tx.Changed()
 	t.tx.Charge(len(key) + size)

@@ -25,6 +25,7 @@ type Tx struct {
 
 	store   *Store
 	rows    [8]*Rows
+	ledger  Packed
 	tables  map[string]*Table
 	began   time.Time
 	now     time.Time
@@ -49,6 +50,14 @@ func (tx *Tx) Rows(id TableID) *Rows {
 		tx.rows[id] = tx.rowsOf(bucket)
 	}
 	return tx.rows[id]
+}
+
+// Ledger returns the store's table that has a row for each operation.
+func (tx *Tx) Ledger() *Packed {
+	if tx.ledger.rows == nil {
+		tx.ledger.rows = tx.Rows(ledger)
+	}
+	return &tx.ledger
 }
 
 // Table returns one of the app's top-level buckets, or nil if there is none.
@@ -144,6 +153,7 @@ func (tx *Tx) Flush() {
 		fn()
 	}
 	tx.flush = nil
+	tx.ledger.flush()
 }
 
 // Finally has fn run when the transaction has ended, before its jobs return and

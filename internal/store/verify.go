@@ -134,7 +134,11 @@ func Check(ctx context.Context, path string) (counts []Count, err error) {
 					return err
 				}
 			}
-			rows.Scan(nil, func(_, _ []byte) bool { count.Rows++; return true })
+			scan := rows.Scan
+			if bytes.HasSuffix(name, []byte(":ledger")) {
+				scan = (&Packed{rows: rows}).Scan
+			}
+			scan(nil, func(_, _ []byte) bool { count.Rows++; return true })
 			counts = append(counts, count)
 			return ctx.Err()
 		})

@@ -1,0 +1,8 @@
+package store
+
+// On Windows bbolt makes the file as large as its mapping, so it is neither
+// mapped nor filled ahead.
+const (
+	initialMapSize = 0
+	fillsAhead     = false
+)
