@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"time"
 )
@@ -72,6 +73,9 @@ func (b *bench) compare() string {
 				}
 			}
 		}
+	}
+	if b.write {
+		check(os.WriteFile(chartPath, []byte(m.chart()), 0o644))
 	}
 	return m.figures() + m.ratios()
 }

@@ -9,6 +9,7 @@ require (
 	github.com/mattn/go-sqlite3 v1.14.53
 	github.com/redis/go-redis/v9 v9.24.0
 	go.etcd.io/bbolt v1.5.1
+	golang.org/x/sys v0.51.0
 )
 
 require (
@@ -17,5 +18,4 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
 )

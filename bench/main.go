@@ -27,17 +27,26 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"compare", (*bench).compare},
+	{"commits", (*bench).commitsWaited},
+	{"stored", (*bench).stored},
+	{"backlog", (*bench).backlog},
+	{"behind", (*bench).behindLarge},
+	{"shrink", (*bench).shrink},
+	{"replay", (*bench).replay},
+	{"rejections", (*bench).rejections},
+	{"idle", (*bench).idle},
+	{"calls", (*bench).calls},
 }
 
 // options are the flags.
 type options struct {
-	scenarios, contenders, ids, apis []string
-	callers                          []int
-	length                           time.Duration
-	rounds                           int
-	scale                            float64
-	work, profiles                   string
-	write                            bool
+	scenarios, contenders, ids, cases []string
+	callers                           []int
+	length                            time.Duration
+	rounds                            int
+	scale                             float64
+	work, profiles                    string
+	write                             bool
 }
 
 func main() {
@@ -59,6 +68,7 @@ func parse(args []string) (o options, err error) {
 	choose(flags, &o.scenarios, "scenarios", names(scenarios, func(s scenario) string { return s.name }), 1)
 	choose(flags, &o.contenders, "contenders", names(contenders, func(c contender) string { return c.name }), len(contenders))
 	choose(flags, &o.ids, "ids", []string{"default", "ordered", "random"}, 3)
+	choose(flags, &o.cases, "cases", names(callCases, func(c callCase) string { return c.name }), len(callCases))
 	callers := flags.String("callers", "1,64,1024", "numbers of callers")
 	seconds := flags.Float64("seconds", 2, "length of a timed run")
 	flags.IntVar(&o.rounds, "rounds", 3, "how often each run is repeated, interleaved with the others")
@@ -131,16 +141,19 @@ func require(ok bool, format string, args ...any) {
 	}
 }
 
+// catch, when deferred, turns a failure into an error.
+func catch(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case failure:
+		*err = r.error
+	default:
+		panic(r)
+	}
+}
+
 func measure(o options) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			f, ok := r.(failure)
-			if !ok {
-				panic(r)
-			}
-			err = f.error
-		}
-	}()
+	defer catch(&err)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if o.work == "" {

@@ -55,3 +55,14 @@ func commits(path string) (n uint64) {
 	}
 	return n
 }
+
+// written is how many bytes the process has given to write calls.
+func (p *process) written() float64 { return field(p.proc("io"), "wchar") }
+
+// switches counts the times that any of the process's threads went to sleep, and so had woken.
+func (p *process) switches() (n float64) {
+	for _, thread := range must(filepath.Glob(p.proc("task/*/status"))) {
+		n += field(thread, "voluntary_ctxt_switches")
+	}
+	return n
+}

@@ -18,8 +18,10 @@ import (
 	"github.com/localhandoff/handoff/bench/internal/worker"
 )
 
-// runLimit ends a run that is stuck.
-const runLimit = 10 * time.Minute
+const (
+	runLimit  = 10 * time.Minute // ends a run that is stuck
+	warmUpOps = 20
+)
 
 type bench struct {
 	options
@@ -121,7 +123,11 @@ func (r *run) open() {
 		r.openReceiver()
 	}
 	r.openSender()
-	r.sender.doJob(worker.Load, worker.Job{Callers: 1, Ops: 20, Size: worker.UsualSize})
+	r.warmUp()
+}
+
+func (r *run) warmUp() {
+	r.sender.doJob(worker.Load, worker.Job{Callers: 1, Ops: warmUpOps, Size: worker.UsualSize})
 }
 
 // verify ends the run's processes with SIGKILL, and requires that the store holds these effects.

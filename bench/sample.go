@@ -84,7 +84,8 @@ func (r *run) watchCosts() func(ops float64) string {
 			text += fmt.Sprintf(" %s %.1f", [...]string{"sender", "receiver", "server"}[len(cpu)-1-i], ms(used)*1000/ops)
 		}
 		text += fmt.Sprintf("  cores %.2f", total.Seconds()/time.Since(began).Seconds())
-		if ownFiles {
+		// A file that was shrunk counts from the start again.
+		if ownFiles && commits(r.Outbox()) > outbox {
 			text += fmt.Sprintf("  ops/commit: sender %.1f receiver %.1f", ops/float64(commits(r.Outbox())-outbox), ops/float64(commits(r.Inbox())-inbox))
 		}
 		return text

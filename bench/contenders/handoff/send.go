@@ -38,7 +38,7 @@ func (s *sending) open(setup worker.Setup) worker.Sender {
 		s.db = boltstore.Open(setup.Dir, "app.db")
 		config.DB, config.OnResult = s.db, s.onResult
 	}
-	s.Sender, s.ids, s.filled = worker.Must(sender.Open(ctx, config)), setup.IDs, 0
+	s.Sender, s.ids, s.filled = worker.Must(sender.Open(ctx, config)), setup.IDs, setup.Before
 	s.counter.Store(setup.Before)
 	return worker.Sender{Call: s.call, CallAll: s.callAll, Pending: func() int {
 		worker.Check(s.Flush(ctx))

@@ -42,7 +42,7 @@ const (
 // A Setup is what both sides of a run are opened with. Peers use only Dir and Before.
 type Setup struct {
 	Dir       string
-	Before    uint64 // how many effects the store holds already
+	Before    uint64 // how many operations an earlier sender enqueued
 	IDs       string // default, ordered or random
 	API       string // the call or handler under test, if not Enqueue and Handle
 	MoveClock bool   // Config.Now obeys NextDay, and the retention is a day
