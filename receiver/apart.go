@@ -136,12 +136,15 @@ func (s *stream) abandon() {
 	}
 }
 
-// windUp finishes an operation that is set apart when nobody is left to answer.
-// An external handler's start is on record, so it gets its call.
+// windUp stores what is outstanding when nobody is left to answer. An external
+// handler's start is on record, so it gets its call.
 func (s *stream) windUp() {
-	if s.apart != nil && s.apart.place == external {
-		if _, _, err := s.step(s.life, nil); err != nil {
-			s.log.Warn("cannot store a result", "from", s.from, "error", err)
+	if s.busy() && s.apart.place != external {
+		s.apart = nil
+	}
+	if s.busy() || s.settled > 0 {
+		if _, _, err := s.step(s.life, nil); err != nil && s.life.Err() == nil {
+			s.log.Warn("cannot store the end of a connection", "from", s.from, "error", err)
 		}
 	}
 }

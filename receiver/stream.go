@@ -26,6 +26,7 @@ type stream struct {
 	outbox   outboxID
 	marksKey []byte // nil for a sender without an outbox
 	pid      int
+	settled  uint64 // what the sender has said, which the store may not hold yet
 
 	// withdrawn is set for a drop file, which stops at its first answer that is
 	// not final, or when it is gone.
@@ -89,8 +90,12 @@ func (s *stream) transact(ctx context.Context, commit func(context.Context, func
 		if s.marksKey != nil {
 			d.marks = getMarks(tx, s.marksKey)
 		}
-		before := d.marks
+		before, changes := d.marks, tx.Changes()
 		err := fn(d)
+		// A settle rides on other writes, and gets a commit only if it came alone.
+		if d.marks != before || tx.Changes() > changes || len(s.results) == 0 && !s.busy() {
+			d.marks.settled = max(d.marks.settled, s.settled)
+		}
 		if d.marks != before {
 			d.marks.put(tx, s.marksKey)
 		}
@@ -178,7 +183,7 @@ func (d *decision) request(m wire.Message) error {
 		if m.UpTo > d.marks.last {
 			return wire.Errorf(wire.BadSettle, "cannot settle up to %d: the last stamp answered is %d", m.UpTo, d.marks.last)
 		}
-		d.marks.settled = max(d.marks.settled, m.UpTo)
+		d.settled = max(d.settled, m.UpTo)
 	case *wire.Error:
 		return errors.New("the sender gave up: " + m.Error())
 	default:

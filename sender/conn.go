@@ -132,16 +132,16 @@ func (c *connection) silent() bool {
 
 func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
 	frames := c.frames[:0]
-	if settled > c.settled {
-		if frames, err = wire.Append(frames, &wire.Settle{UpTo: settled}); err != nil {
-			return err
-		}
-		c.settled = settled
-	}
 	for i := range ops {
 		if frames, err = wire.Append(frames, &ops[i]); err != nil {
 			return err
 		}
+	}
+	if settled > c.settled { // last, so that it does not arrive well before a large operation
+		if frames, err = wire.Append(frames, &wire.Settle{UpTo: settled}); err != nil {
+			return err
+		}
+		c.settled = settled
 	}
 	if cap(frames) <= 4*writeBytes {
 		c.frames = frames
@@ -210,7 +210,8 @@ func (s *Sender) take(results []*wire.Result) (err error) {
 				it.result = damagedResult(result)
 			}
 			s.unstored = append(s.unstored, it)
-			s.wake(it)
+			// An answer that nobody waits for reaches the app only when it is stored.
+			s.urgent = !s.wake(it) && s.config.OnResult != nil || s.urgent
 		}
 	}
 	s.peer.heard = now

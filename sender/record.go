@@ -69,7 +69,7 @@ func (s *Sender) untilRecordIsDue() time.Duration {
 
 func (s *Sender) pressing() bool {
 	w := &s.window
-	return len(s.unstored) >= recordAt || len(s.unstored) > 0 && w.room() < loadBytes && w.loaded < s.stored.last && len(s.unstored) >= len(w.items)
+	return s.urgent || len(s.unstored) >= recordAt || len(s.unstored) > 0 && w.room() < loadBytes && w.loaded < s.stored.last && len(s.unstored) >= len(w.items)
 }
 
 // recordSoon notes that there may be something to store.
@@ -185,6 +185,6 @@ func (s *Sender) forget(recorded []*item, released []uint64) {
 		delete(s.told, stamp)
 	}
 	s.unstored = append([]*item(nil), s.unstored[len(recorded):]...) // others hold snapshots of the old one
-	s.oldest = time.Time{}
+	s.oldest, s.urgent = time.Time{}, s.urgent && len(s.unstored) > 0
 	s.recordSoon(time.Now())
 }

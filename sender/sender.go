@@ -105,6 +105,7 @@ type Sender struct {
 	waiters  map[uint64]*waiter
 	told     map[uint64]string // refusals that Wait has returned and that are not yet released, by stamp
 	oldest   time.Time         // when the first of unstored or told came
+	urgent   bool              // OnResult is waiting for some of unstored
 	timed    bool              // keepRecords has set its timer, and needs no signal
 	peer     peer
 	reported reported

@@ -153,12 +153,13 @@ func (s *Sender) stillPending(cause error) error {
 	return err
 }
 
-// wake gives an item's answer to those who wait for it.
-func (s *Sender) wake(it *item) {
+// wake gives an item's answer to those who wait for it, if there are any.
+func (s *Sender) wake(it *item) bool {
 	w := s.waiters[it.Stamp]
-	if w != nil {
-		delete(s.waiters, it.Stamp)
+	if w == nil {
+		return false
 	}
+	delete(s.waiters, it.Stamp)
 	for w != nil {
 		if w.tells {
 			s.tell(it.Stamp, it.result)
@@ -169,6 +170,7 @@ func (s *Sender) wake(it *item) {
 		w.woken <- struct{}{}
 		w = next
 	}
+	return true
 }
 
 // end wakes all waiters, now and from now on, with the reason why no answer will come.

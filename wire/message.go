@@ -4,7 +4,6 @@
 package wire
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -156,11 +155,11 @@ func (m *Hello) check() error {
 	case m.Outbox == nil && m.Settled != 0:
 		return errors.New("settled needs an outbox")
 	}
-	return cmp.Or(CheckName(m.From), CheckName(m.To), checkInts(m.Settled), checkInts(m.Versions...))
+	return firstOf(CheckName(m.From), CheckName(m.To), checkInts(m.Settled), checkInts(m.Versions...))
 }
 
 func (m *Welcome) check() error {
-	return cmp.Or(CheckName(m.Name), checkInts(m.Version, m.Retention, m.Last, m.Lost))
+	return firstOf(CheckName(m.Name), checkInts(m.Version, m.Retention, m.Last, m.Lost))
 }
 
 func (m *Op) check() error {
@@ -174,7 +173,7 @@ func (m *Op) check() error {
 			return err
 		}
 	}
-	return cmp.Or(CheckText("id", m.ID), CheckText("kind", m.Kind), checkSize("payload", len(m.Payload), MaxPayload),
+	return firstOf(CheckText("id", m.ID), CheckText("kind", m.Kind), checkSize("payload", len(m.Payload), MaxPayload),
 		checkInts(m.Stamp, orZero(m.IfVersion), orZero(m.Deadline)))
 }
 
@@ -183,12 +182,21 @@ func (m *Lookup) check() error { return CheckText("id", m.ID) }
 func (m *Settle) check() error { return checkInts(m.UpTo) }
 
 func (m *Result) check() error {
-	return cmp.Or(CheckText("id", m.ID), checkSize("body", len(m.Body), MaxBody), checkSize("code", len(m.Code), MaxText),
+	return firstOf(CheckText("id", m.ID), checkSize("body", len(m.Body), MaxBody), checkSize("code", len(m.Code), MaxText),
 		checkSize("message", len(m.Message), MaxMessage), checkInts(orZero(m.Version), m.Wait))
 }
 
 // The last words of a connection are worth hearing whatever their length.
 func (*Error) check() error { return nil }
+
+func firstOf(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func orZero(p *uint64) uint64 {
 	if p == nil {

@@ -2,15 +2,11 @@ package wire
 
 import (
 	"cmp"
-	"encoding"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
-
-	"github.com/fxamacker/cbor/v2"
 )
 
 // The CBOR library does not name an unknown field, and silently pads or cuts a
@@ -97,44 +93,4 @@ func fieldType(t reflect.Type, key string, byIndex bool) reflect.Type {
 		index++
 	}
 	return nil
-}
-
-// plain strips pointers from t. It returns nil for a type that decodes itself.
-func plain(t reflect.Type) reflect.Type {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	p := reflect.PointerTo(t)
-	if p.Implements(reflect.TypeFor[cbor.Unmarshaler]()) || p.Implements(reflect.TypeFor[encoding.BinaryUnmarshaler]()) {
-		return nil
-	}
-	return t
-}
-
-var arrayTypes sync.Map // reflect.Type -> bool
-
-// hasArray reports whether a Go array can occur in a value of type t.
-func hasArray(t reflect.Type) bool {
-	known, ok := arrayTypes.Load(t)
-	if !ok {
-		known, _ = arrayTypes.LoadOrStore(t, findArray(t, map[reflect.Type]bool{}))
-	}
-	return known.(bool)
-}
-
-func findArray(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if t = plain(t); t == nil || seen[t] {
-		return false
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Slice, reflect.Map:
-		return findArray(t.Elem(), seen)
-	case reflect.Struct:
-		return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
-			return f.IsExported() && findArray(f.Type, seen)
-		})
-	default:
-		return t.Kind() == reflect.Array
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -20,12 +21,32 @@ func Marshal[T any](v T, limit int) ([]byte, error) {
 	if err := checkSize("its encoding", len(data), limit); err != nil {
 		return nil, err
 	}
-	var zero T
-	*held = zero
-	if err := lenientValue.Unmarshal(data, held); err != nil {
+	if traitsOf(reflect.TypeFor[T]()).irregular {
+		var zero T
+		*held = zero
+		err = lenientValue.Unmarshal(data, held)
+	} else if err = lenientValue.Wellformed(data); err == nil && !validText(data) {
+		err = errors.New("it holds text that is not valid UTF-8")
+	}
+	if err != nil {
 		return nil, fmt.Errorf("it could not be decoded again: %w", err)
 	}
 	return data, nil
+}
+
+// validText checks the text in a well-formed item whose lengths are all definite.
+func validText(rest item) bool {
+	for len(rest) > 0 {
+		major := rest.major()
+		var size uint64
+		if size, rest = rest.head(); major == majorBytes || major == majorText {
+			if major == majorText && !utf8.Valid(rest[:size]) {
+				return false
+			}
+			rest = rest[size:]
+		}
+	}
+	return true
 }
 
 // UnmarshalResult is like [Unmarshal], but an absent or null body leaves v as it is.
@@ -68,7 +89,7 @@ func unmarshal(mode cbor.DecMode, data []byte, v any) error {
 			return fmt.Errorf("null cannot stand for %s", t.Elem())
 		}
 	}
-	if hasArray(t) {
+	if traitsOf(t).hasArray {
 		if path, found := misfit(data, t, wrongLength); found {
 			return fmt.Errorf("wrong length for the array at %q", path)
 		}
