@@ -122,6 +122,19 @@ test('a welcome that would use up the stamps is refused (S7)', async (t) => {
   assert.equal(sender.status().error.code, 'bad-message')
 })
 
+test('work whose drop file was deleted before its answer is dropped again (D1, D4)', async (t) => {
+  const scene = new Scene(t)
+  const sender = await scene.open()
+  await Promise.all(['a', 'b'].map((id) => sender.enqueue('add', null, { id })))
+  await sender.close()
+  await scene.listen({ answer: ({ id }) => ({ status: id === 'a' ? 'accepted' : 'retry' }) })
+  const again = await scene.open()
+  await again.result('a')
+  assert.deepEqual(scene.dropped(), [])
+  await again.close()
+  assert.deepEqual(scene.dropped().map(({ id, after }) => [id, after]), [['b', undefined]])
+})
+
 test('close says so when it cannot drop the work, and still releases the outbox', async (t) => {
   const scene = new Scene(t)
   mkdirSync(scene.endpoint, { recursive: true })
