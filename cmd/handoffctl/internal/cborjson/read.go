@@ -46,17 +46,23 @@ func Read(r io.Reader) (cbor.RawMessage, error) {
 // on. It passes over blank lines. The error joins those of the first bad lines.
 func ReadLines(r io.Reader) (payloads []cbor.RawMessage, lines []int, err error) {
 	var (
-		p           parser
-		problems    []error
-		line, total int
+		p        parser
+		problems []error
+		text     []byte
+		total    int
 	)
-	in := bufio.NewScanner(decoded(r))
-	in.Buffer(nil, maxText)
-	for len(problems) < maxReported && in.Scan() {
-		if line++; len(trimSpace(in.Bytes())) == 0 {
+	in := bufio.NewReader(decoded(r))
+	for line := 1; len(problems) < maxReported; line++ {
+		if text, err = readLine(in, text[:0]); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
+			break
+		}
+		if len(trimSpace(text)) == 0 {
 			continue
 		}
-		payload, err := p.convert(in.Bytes(), wire.MaxPayload)
+		payload, err := p.convert(text, wire.MaxPayload)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
 			continue
@@ -66,11 +72,24 @@ func ReadLines(r io.Reader) (payloads []cbor.RawMessage, lines []int, err error)
 			return nil, nil, fmt.Errorf("line %d: an outbox holds at most %d operations and %d GiB; split the file", line, maxLines, maxTotal>>30)
 		}
 	}
-	if err = in.Err(); errors.Is(err, bufio.ErrTooLong) {
-		err = fmt.Errorf("line %d: %w", line+1, errLong)
-	}
-	if err = errors.Join(append(problems, err)...); err != nil {
-		return nil, nil, err
+	if len(problems) > 0 {
+		return nil, nil, errors.Join(problems...)
 	}
 	return payloads, lines, nil
+}
+
+// readLine appends a line to text. A bufio.Scanner would search a long line
+// from its start after each small read, in quadratic time.
+func readLine(in *bufio.Reader, text []byte) ([]byte, error) {
+	for {
+		part, err := in.ReadSlice('\n')
+		switch text = append(text, part...); {
+		case len(text) > maxText:
+			return nil, errLong
+		case errors.Is(err, io.EOF) && len(text) > 0:
+			return text, nil
+		case !errors.Is(err, bufio.ErrBufferFull):
+			return text, err
+		}
+	}
 }
