@@ -1,0 +1,2 @@
+// Package doctest has only tests. They keep the manual's code and links true.
+package doctest
