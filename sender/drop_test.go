@@ -1,0 +1,186 @@
+package sender_test
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/receiver"
+	"github.com/localhandoff/handoff/sender"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// launch enqueues lines, each with itself as its ID, and closes.
+func launch(w *rig.World, lines ...string) {
+	w.T.Helper()
+	s := w.Sender()
+	for _, line := range lines {
+		w.Enqueue(s, line, sender.WithID(handoff.ID(line)))
+	}
+	w.Must(s.Close())
+}
+
+func wantDropped(w *rig.World, ids ...string) {
+	w.T.Helper()
+	var got []string
+	for _, f := range w.Drops() {
+		_, ops := w.ReadDrop(f)
+		for _, op := range ops {
+			got = append(got, op.ID)
+		}
+	}
+	if !slices.Equal(got, ids) {
+		w.T.Fatalf("the drop files hold %q; want %q", got, ids)
+	}
+}
+
+// D1, D6
+func TestWorkArrivesThoughTheSenderNeverRunsAgain(t *testing.T) {
+	lines := []string{"a", "b", "c"}
+	for name, run := range map[string]func(*rig.World) *receiver.Receiver{
+		"closed": func(w *rig.World) *receiver.Receiver {
+			launch(w, "a", "b")
+			launch(w, "c")
+			return w.Start()
+		},
+		"starting": func(w *rig.World) *receiver.Receiver {
+			r := w.Receiver()
+			launch(w, lines...)
+			return w.Serve(r)
+		},
+		"running": func(w *rig.World) *receiver.Receiver {
+			r := w.Start()
+			launch(w, lines...)
+			return r
+		},
+		"running and busy": func(w *rig.World) *receiver.Receiver {
+			r, gate := w.Start(), w.Gate()
+			busy := rig.Go(func() error { return r.Update(w.Ctx, func(*receiver.Tx) error { gate.Pass(); return nil }) })
+			gate.Reached()
+			launch(w, lines...)
+			gate.Open()
+			w.Must(rig.Receive(w, busy))
+			return r
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := rig.New(t)
+			r := run(w)
+			w.AwaitJournal(r, lines...)
+			w.Eventually("the files are deleted", func() bool { return len(w.Drops()) == 0 })
+		})
+	}
+}
+
+// D1: an app that is killed has no chance to close.
+func TestAnOpenSenderDropsWhatItCannotDeliver(t *testing.T) {
+	w := rig.New(t)
+	w.Enqueue(w.Sender(), "a", sender.WithID("a"))
+	w.Eventually("there is a file", func() bool { return len(w.Drops()) > 0 })
+	wantDropped(w, "a")
+}
+
+func TestAnOperationThatComesByBothRoutesHasOneEffect(t *testing.T) {
+	w := rig.New(t)
+	launch(w, "a", "reject", "b")
+	hello, ops := w.ReadDrop(w.Drops()[0])
+	r := w.Start()
+	w.AwaitJournal(r, "a", "b")
+	s := w.Sender()
+	w.WantLine(w.Enqueue(s, "c"), 3)
+	if e := entryOf(w, s, "b"); e.Err != nil || !e.Replayed || !slices.Equal(e.Result, []byte{2}) {
+		t.Fatalf("got %+v", e)
+	}
+	wantRefused(w, s, "reject")
+
+	w.Drop(hello, ops...) // and the other way round
+	w.Must(w.Dial().Close())
+	w.Eventually("the file is deleted", func() bool { return len(w.Drops()) == 0 })
+	w.WantJournal(r, "a", "b", "c")
+}
+
+// D3
+func TestALaunchDropsOnlyWhatIsNewOrWasSetAside(t *testing.T) {
+	w := rig.New(t)
+	launch(w, "a")
+	launch(w)
+	launch(w, "b")
+	wantDropped(w, "a", "b")
+	w.Must(w.Endpoint().RemoveDrops(w.Drops()[0])) // as a receiver does
+	launch(w, "c")
+	wantDropped(w, "b", "c")
+	w.Must(w.Endpoint().MarkBad(w.Drops()[0]))
+	launch(w)
+	if wantDropped(w, "a", "b", "c"); slices.ContainsFunc(w.Drops(), func(f endpoint.DropFile) bool { return f.Bad }) {
+		t.Fatal("the bad file is still there")
+	}
+}
+
+// D3, D4
+func TestOwnFilesAreDeletedBeforeAnAnswerIsTaken(t *testing.T) {
+	w := rig.New(t)
+	launch(w, "a", "b")
+	foreign := w.Drop(rig.Hello(1, 0), rig.Op("foreign", "", 1, 0))
+	fake, s := w.Fake(), w.Sender()
+	p := fake.Accept()
+	a := rig.Next[*wire.Op](p)
+	p.Send(accept(a))
+	w.Eventually("the answer is taken", func() bool { return s.Status().Pending == 1 })
+	wantDropped(w, "foreign")
+	w.Must(errors.Join(w.Endpoint().RemoveDrops(foreign), p.Close(), s.Close()))
+	wantDropped(w, "b")
+	if hello, ops := w.ReadDrop(w.Drops()[0]); hello.Settled != a.Stamp || ops[0].After != 0 {
+		t.Fatalf("the file holds %+v and %+v", hello, ops[0])
+	}
+}
+
+// D5, S13
+func TestACancelledOperationDoesNotRunFromADropFile(t *testing.T) {
+	w := rig.New(t)
+	launch(w, "a", "b", "c")
+	launch(w, "d")
+	s := w.Sender()
+	w.Must(errors.Join(s.Cancel(w.Ctx, "b"), s.Cancel(w.Ctx, "b"), s.Cancel(w.Ctx, "d")))
+	wantDropped(w, "a", "b", "c", "d")
+	w.Must(errors.Join(s.Cancel(w.Ctx, w.Enqueue(s, "e").ID()), s.Close()))
+	launch(w, "f")
+	r := w.Start()
+	w.AwaitJournal(r, "a", "c", "f")
+	s = w.Sender()
+	w.Must(s.Flush(w.Ctx))
+	wantRefused(w, s, "b", "d", "e")
+	w.WantRejection(entryOf(w, s, "b").Err, handoff.CodeCancelled)
+}
+
+// D2
+func TestABacklogIsSplitOverFiles(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	s := w.Sender()
+	lines := numberedLines(7, 5<<20)
+	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, lines)))
+	w.Must(s.Close())
+	r := w.Start()
+	w.Eventually("the files are deleted", func() bool { return len(w.Drops()) == 0 })
+	w.WantJournal(r, lines...)
+}
+
+func TestCloseSaysIfItCouldNotDrop(t *testing.T) {
+	w := rig.New(t)
+	w.Must(w.Receiver().Close())
+	obstacle := w.Endpoint().Dir() + "/drop"
+	w.Must(errors.Join(os.RemoveAll(obstacle), os.WriteFile(obstacle, nil, 0o600)))
+	s := w.Sender()
+	w.Enqueue(s, "a")
+	if s.Close() == nil {
+		t.Fatal("Close gave no error")
+	}
+	w.Must(os.Remove(obstacle))
+	launch(w)
+	w.AwaitJournal(w.Start(), "a")
+}
