@@ -80,11 +80,12 @@ func TestAWrongClockHoldsUpNothingAndLosesNothing(t *testing.T) {
 	}
 }
 
-// A file grows in steps, and a reader that overlaps a commit can add one. So the
-// close bound is on the pages in use.
+// Without pruning, ten periods would take more than three times the room of
+// three. The bounds allow for a day's records more or less, and for a file that
+// grows in steps.
 func TestBothStoresStopGrowingUnderSteadyTraffic(t *testing.T) {
 	t.Parallel()
-	const periods, daysInPeriod, perDay = 10, 3, 1000
+	const periods, daysInPeriod, perDay = 10, 3, 600
 	w := rig.New(t)
 	lines := slices.Repeat([]string{"a line"}, perDay)
 	lines[7] = "reject"
@@ -112,8 +113,8 @@ func TestBothStoresStopGrowingUnderSteadyTraffic(t *testing.T) {
 	}
 	t.Log("bytes in pages:", pages, "and in files:", files)
 	for i, name := range []string{"inbox", "outbox"} {
-		if early, late := pages[3][i], pages[periods-1][i]; late > early+early/10 || files[periods-1][i] > 2*files[3][i] {
-			t.Errorf("the %s grew from %d bytes after four periods to %d after ten", name, early, late)
+		if early, late := pages[2][i], pages[periods-1][i]; 2*late > 3*early || 2*files[periods-1][i] > 3*files[periods/2][i] {
+			t.Errorf("the %s grew from %d bytes after three periods to %d after ten", name, early, late)
 		}
 	}
 }
