@@ -25,6 +25,7 @@ type decision struct {
 	*stream
 	tx    *store.Tx
 	marks marks
+	undo  []undo // room for each handler's log in turn
 
 	op          *wire.Op
 	key         []byte

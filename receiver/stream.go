@@ -208,10 +208,12 @@ func (d *decision) operation(op *wire.Op) {
 // invoke runs a handler inside the transaction.
 func (d *decision) invoke(call invocation) (body []byte, err error) {
 	began := d.tx.Elapsed()
-	err = d.run(d.tx, &Tx{ctx: d.inside, call: d.callOf(d.op)}, func(tx *Tx) (err error) {
+	tx := &Tx{ctx: d.inside, call: d.callOf(d.op), undo: d.undo[:0]}
+	err = d.run(d.tx, tx, func(tx *Tx) (err error) {
 		body, err = call(tx)
 		return err
 	})
+	d.undo = tx.undo
 	if took := d.tx.Elapsed() - began; took >= slowHandler {
 		d.log.Warn("a slow handler held up the store", "kind", d.op.Kind, "from", d.from, "id", d.op.ID, "took", took)
 	}

@@ -30,9 +30,7 @@ type Tx struct {
 	undo        []undo
 	afterCommit []func()
 
-	// Room for the usual handler, so that it costs no further allocation.
-	firstUndo   [2]undo
-	firstBucket Bucket
+	firstBucket Bucket // spares the usual handler an allocation
 }
 
 // An undo reverses one write. bbolt has no savepoints, and a failed handler must
@@ -63,7 +61,7 @@ func (u *undo) apply() {
 
 // run calls fn with tx in a store transaction, and undoes its writes if it fails.
 func (r *Receiver) run(stx *store.Tx, tx *Tx, fn func(*Tx) error) error {
-	tx.store, tx.undo = stx, tx.firstUndo[:0]
+	tx.store = stx
 	before := stx.Changes()
 	err := store.Call(func() error { return fn(tx) })
 	if tx.store = nil; tx.err != nil {

@@ -97,7 +97,7 @@ func readQueue(tx *store.Tx, after, upTo uint64, fn func(*item) bool) {
 	st := getState(tx)
 	after = max(after, st.settled)
 	cancels := tx.Rows(cancelTable)
-	anyCancelled := cancels.Scan(stampKey(after+1), func(_, _ []byte) bool { return false }) != nil
+	anyCancelled := cancels.Scan(nil, func(_, _ []byte) bool { return false }) != nil
 	more := after < upTo
 	give := func(items ...*item) {
 		for _, it := range items {

@@ -9,6 +9,7 @@ import (
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/outcome"
 	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -66,13 +67,13 @@ func (s *Sender) Flush(ctx context.Context) error {
 }
 
 type waiter struct {
-	woken  chan struct{}
+	woken  wait.Signal
 	tells  bool         // it will pass the answer on to the app
 	answer *wire.Result // nil if the sender has ended
 	next   *waiter      // for the same stamp
 }
 
-var waiterPool = sync.Pool{New: func() any { return &waiter{woken: make(chan struct{}, 1)} }}
+var waiterPool = sync.Pool{New: func() any { return &waiter{woken: wait.NewSignal()} }}
 
 // await waits for the answer to a stamp. It returns nil for one that is stored already.
 func (s *Sender) await(ctx context.Context, stamp uint64, tells bool) (*wire.Result, error) {
@@ -103,13 +104,9 @@ func (s *Sender) await(ctx context.Context, stamp uint64, tells bool) (*wire.Res
 		waiterPool.Put(w)
 	}()
 
-	select {
-	case <-w.woken:
-		if w.answer != nil {
-			s.store.Awake()
-			return w.answer, nil
-		}
-	case <-ctx.Done():
+	if w.woken.Wait(ctx) && w.answer != nil {
+		s.store.Awake()
+		return w.answer, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/wait"
@@ -18,6 +19,9 @@ const (
 func (s *Store) Start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.endChores = cancel
+	if info, err := os.Stat(s.Path); s.DB == nil && err == nil && info.Size() > verifiedAtOpen {
+		s.chores.Go(func() { s.verifyLater(ctx) })
+	}
 	s.chores.Go(func() {
 		hourly := time.NewTicker(stepEvery)
 		defer hourly.Stop()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/callback"
+	"github.com/localhandoff/handoff/internal/wait"
 )
 
 // ErrUncertain marks a commit that failed and may have reached the disk all the same.
@@ -44,10 +45,10 @@ type job struct {
 	mode  mode
 	taken atomic.Bool // by the committer to run it, or by its caller to withdraw it
 	err   error
-	done  chan struct{}
+	done  wait.Signal
 }
 
-var jobPool = sync.Pool{New: func() any { return &job{done: make(chan struct{}, 1)} }}
+var jobPool = sync.Pool{New: func() any { return &job{done: wait.NewSignal()} }}
 
 func (s *Store) submit(ctx context.Context, mode mode, fn func(*Tx) error) error {
 	if err := Usable(ctx); err != nil {
@@ -59,9 +60,7 @@ func (s *Store) submit(ctx context.Context, mode mode, fn func(*Tx) error) error
 	if !s.queue.add(j) {
 		return handoff.ErrClosed
 	}
-	select {
-	case <-j.done:
-	case <-ctx.Done():
+	if !j.done.Wait(ctx) {
 		if j.taken.CompareAndSwap(false, true) {
 			return ctx.Err()
 		}
@@ -192,7 +191,7 @@ func (s *Store) fill(b *batch, mode mode) error {
 	if b.tx.changes == 0 {
 		return errUnchanged
 	}
-	if s.DB == nil {
+	if s.commits.Add(1); s.DB == nil {
 		s.growAhead(b.tx)
 	}
 	return nil

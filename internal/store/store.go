@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -84,8 +85,9 @@ type Store struct {
 	file    *os.File // bbolt's descriptor
 	written int64    // how far the file is known to have blocks on the disk
 
-	queue queue
-	clock clock
+	queue   queue
+	commits atomic.Uint64
+	clock   clock
 
 	stopOnce sync.Once
 	stopped  chan struct{}

@@ -24,10 +24,11 @@ const (
 // verify finds, without writing, the damage that bbolt would turn into a new
 // store, a crash, or overwritten pages.
 func verify(path string) error {
-	return inspect(path, func(*bbolt.Tx) error { return nil })
+	return inspect(context.Background(), path, verifiedAtOpen, func(*bbolt.Tx) error { return nil })
 }
 
-func inspect(path string, fn func(*bbolt.Tx) error) error {
+// inspect also verifies the tree, if the file's pages take at most treeLimit bytes.
+func inspect(ctx context.Context, path string, treeLimit int64, fn func(*bbolt.Tx) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -53,7 +54,10 @@ func inspect(path string, fn func(*bbolt.Tx) error) error {
 			if tx.Size() > info.Size() {
 				Damage("it is cut short: %d bytes of %d", info.Size(), tx.Size())
 			}
-			verifyFreelist(file, tx)
+			tree := newTree(file, tx, func() bool { return ctx.Err() != nil })
+			if verifyFreelist(file, tx, tree); tx.Size() <= treeLimit {
+				tree.verify(tx)
+			}
 			return fn(tx)
 		})
 	})
@@ -61,7 +65,7 @@ func inspect(path string, fn func(*bbolt.Tx) error) error {
 
 // verifyFreelist reads the list of free pages before bbolt does, since a panic
 // inside bbolt.Open would leave the file locked.
-func verifyFreelist(file *os.File, tx *bbolt.Tx) {
+func verifyFreelist(file *os.File, tx *bbolt.Tx, tree *tree) {
 	order := binary.NativeEndian
 	pageSize := uint64(tx.DB().Info().PageSize)
 	pages := uint64(tx.Size()) / pageSize
@@ -86,7 +90,9 @@ func verifyFreelist(file *os.File, tx *bbolt.Tx) {
 	if order.Uint64(header) != page || order.Uint16(header[8:]) != freelistFlag {
 		Damage("page %d is not the list of free pages", page)
 	}
-	ids := read(page, (uint64(order.Uint32(header[12:]))+1)*pageSize)[pageHeaderSize:]
+	overflow := uint64(order.Uint32(header[12:]))
+	tree.take(page, overflow)
+	ids := read(page, (overflow+1)*pageSize)[pageHeaderSize:]
 	count := uint64(order.Uint16(header[10:]))
 	if count == math.MaxUint16 {
 		count, ids = order.Uint64(ids), ids[8:]
@@ -96,9 +102,10 @@ func verifyFreelist(file *os.File, tx *bbolt.Tx) {
 	}
 	for i, previous := uint64(0), uint64(1); i < count; i++ {
 		id := order.Uint64(ids[8*i:])
-		if id <= previous || id >= pages || id == page {
-			Damage("the list of free pages holds page %d", id)
+		if id <= previous {
+			Damage("the list of free pages is out of order at page %d", id)
 		}
+		tree.take(id, 0)
 		previous = id
 	}
 }
@@ -122,9 +129,8 @@ func Check(ctx context.Context, path string) (counts []Count, err error) {
 		}
 		defer owner.Close()
 	}
-	err = inspect(path, func(bolt *bbolt.Tx) error {
+	err = inspect(ctx, path, math.MaxInt64, func(bolt *bbolt.Tx) error {
 		err := bolt.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
-			bucket.Stats() // touches each page here, where a fault is caught
 			if !bytes.HasPrefix(name, []byte(Prefix)) {
 				return nil
 			}

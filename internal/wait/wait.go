@@ -22,6 +22,21 @@ func (s Signal) Raise() {
 	}
 }
 
+// Wait takes the signal once it is raised, and reports false if ctx ended first.
+func (s Signal) Wait(ctx context.Context) bool {
+	done := ctx.Done()
+	if done == nil { // a select costs several times as much
+		<-s
+		return true
+	}
+	select {
+	case <-s:
+		return true
+	case <-done:
+		return false
+	}
+}
+
 // Sleep waits for d, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
