@@ -58,7 +58,7 @@ func (m comparison) panel(svg *strings.Builder, y, callers int) int {
 			colour = handoffColour
 		}
 		fmt.Fprintf(svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`, barsLeft-10, y-4, html.EscapeString(c.title))
-		fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%.1f" height="16" rx="2" fill="%s" fill-opacity="0.75"/>`, barsLeft, y-17, x(s.median())-barsLeft, colour)
+		fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%.1f" height="16" rx="2" fill="%s" fill-opacity="0.55"/>`, barsLeft, y-17, x(s.median())-barsLeft, colour)
 		fmt.Fprintf(svg, `<path d="M%.1f %dv8m0 -4H%.1fm0 -4v8" fill="none" stroke="%s" stroke-width="1.5"/>`, x(slices.Min(s)), y-13, x(slices.Max(s)), inkColour)
 		fmt.Fprintf(svg, `<text x="%.1f" y="%d" font-weight="bold">%s</text>`+"\n", x(slices.Max(s))+8, y-4, figure(s.median()))
 	}

@@ -47,6 +47,7 @@ type options struct {
 	scale                             float64
 	work, profiles                    string
 	write                             bool
+	given                             []string // the flags that bear on the figures
 }
 
 func main() {
@@ -79,6 +80,11 @@ func parse(args []string) (o options, err error) {
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
+	flags.Visit(func(f *flag.Flag) {
+		if !slices.Contains([]string{"scenarios", "work", "write"}, f.Name) {
+			o.given = append(o.given, "-"+f.Name, f.Value.String())
+		}
+	})
 	for text := range strings.SplitSeq(*callers, ",") {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < 1 {
@@ -96,21 +102,35 @@ func parse(args []string) (o options, err error) {
 	return o, nil
 }
 
-// choose declares a flag that takes some of known. Its default is the first few.
+// A choice is a flag that takes some of the known names.
+type choice struct {
+	known  []string
+	chosen *[]string
+}
+
+// choose declares a choice whose default is the first few names.
 func choose(flags *flag.FlagSet, chosen *[]string, name string, known []string, few int) {
 	*chosen = known[:few]
-	usage := fmt.Sprintf("all, or a `list` from %s (default %s)", strings.Join(known, ","), strings.Join(*chosen, ","))
-	flags.Func(name, usage, func(list string) error {
-		if *chosen = strings.Split(list, ","); list == "all" {
-			*chosen = known
+	flags.Var(choice{known, chosen}, name, "all, or a `list` from "+strings.Join(known, ","))
+}
+
+func (c choice) String() string {
+	if c.chosen == nil {
+		return ""
+	}
+	return strings.Join(*c.chosen, ",")
+}
+
+func (c choice) Set(list string) error {
+	if *c.chosen = strings.Split(list, ","); list == "all" {
+		*c.chosen = c.known
+	}
+	for _, item := range *c.chosen {
+		if !slices.Contains(c.known, item) {
+			return fmt.Errorf("there is no %q", item)
 		}
-		for _, item := range *chosen {
-			if !slices.Contains(known, item) {
-				return fmt.Errorf("there is no %q", item)
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func names[T any](items []T, name func(T) string) (all []string) {

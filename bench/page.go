@@ -74,8 +74,8 @@ func (t *table) row(cells ...any) {
 func (b *bench) conditions(scenario string) string {
 	_, model, _ := strings.Cut(string(must(os.ReadFile("/proc/cpuinfo"))), "model name\t: ")
 	model, _, _ = strings.Cut(model, "\n")
-	return fmt.Sprintf("<sub>`go run . -scenarios %s -seconds %g -rounds %d -scale %g`, %s, %d cores of %s, %s.</sub>\n",
-		scenario, b.length.Seconds(), b.rounds, b.scale, time.Now().Format(time.DateOnly), runtime.NumCPU(), cmp.Or(model, runtime.GOARCH), runtime.Version())
+	return fmt.Sprintf("<sub>`go run . -scenarios %s`, %s, %d cores of %s, %s.</sub>\n",
+		strings.Join(append([]string{scenario}, b.given...), " "), time.Now().Format(time.DateOnly), runtime.NumCPU(), cmp.Or(model, runtime.GOARCH), runtime.Version())
 }
 
 func writeSection(name, section string) {
