@@ -44,7 +44,7 @@ export async function dial(endpoint) {
  * @param {string} address
  */
 export function isLocalPipe(address) {
-  return address.startsWith('\\\\.\\pipe\\') && !/[\\/]\.\.[. ]*([\\/]|$)/.test(address)
+  return /^\\\\\.\\pipe\\(?![. ]*$)[^\\/]+$/.test(address)
 }
 
 /**

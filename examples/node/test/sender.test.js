@@ -179,6 +179,7 @@ for (const [name, spoil] of Object.entries(UNTRUSTED)) {
 }
 
 test('only the name of a local pipe is trusted on Windows (E7)', () => {
-  const names = [String.raw`\\.\pipe\a..b`, String.raw`\\host\pipe\a`, String.raw`\\.\pipe\..\a`, String.raw`\\.\pipe\a/../../b`]
-  assert.deepEqual(names.map(isLocalPipe), [true, false, false, false])
+  assert.ok(isLocalPipe(String.raw`\\.\pipe\a..b`))
+  assert.ok(!isLocalPipe(String.raw`\\host\pipe\a`))
+  assert.deepEqual(['', '.', '..', '..\\a', 'a/b'].filter((name) => isLocalPipe(`\\\\.\\pipe\\${name}`)), [])
 })
