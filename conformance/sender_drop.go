@@ -60,6 +60,8 @@ func idsOf(ops []*wire.Op) (ids []string) {
 // checkDropped expects drop/ to hold exactly the jobs, once each.
 func (t *trial) checkDropped(rules string, jobs ...*job) []*wire.Op {
 	ops := t.dropped()
+	ids := slices.Sorted(slices.Values(idsOf(ops)))
+	t.check("D3", len(slices.Compact(ids)) == len(ops), "an operation is in two files")
 	same := slices.EqualFunc(ops, jobs, func(o *wire.Op, j *job) bool { return o.ID == j.ID })
 	t.check(rules, same, "drop/ holds %q, where %d operations were due", idsOf(ops), len(jobs))
 	return ops
