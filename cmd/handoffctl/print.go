@@ -22,12 +22,16 @@ func (a *app) println(line string) {
 	fmt.Fprintln(a.stdout, safetext.Escape(line))
 }
 
-func (a *app) printJSON(value any) {
-	line, err := cborjson.Line(value)
-	if err != nil {
+func (a *app) printJSON(value any) { a.println(jsonLine(value)) }
+
+func jsonLine(value any) string {
+	var text strings.Builder
+	out := json.NewEncoder(&text)
+	out.SetEscapeHTML(false)
+	if err := out.Encode(value); err != nil {
 		panic(err) // the tool's own types all have a JSON form
 	}
-	a.println(line)
+	return strings.TrimSuffix(text.String(), "\n")
 }
 
 // A row is a line of a table, or with --json an object.

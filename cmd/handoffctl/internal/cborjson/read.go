@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 
 	"github.com/fxamacker/cbor/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/localhandoff/handoff/cmd/handoffctl/internal/spread"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -20,7 +22,8 @@ const (
 	maxLines = 1_000_000
 	maxTotal = 1 << 30
 
-	maxReported = 10 // bad lines
+	maxReported = 10        // bad lines
+	blockSize   = 256 << 10 // of lines that are converted together
 )
 
 var errLong = fmt.Errorf("the JSON is longer than %d MiB", maxText>>20)
@@ -45,50 +48,71 @@ func Read(r io.Reader) (cbor.RawMessage, error) {
 // ReadLines converts JSON Lines to payloads, and gives the line that each was
 // on. It passes over blank lines. The error joins those of the first bad lines.
 func ReadLines(r io.Reader) (payloads []cbor.RawMessage, lines []int, err error) {
-	var (
-		p        parser
-		problems []error
-		text     []byte
-		total    int
-	)
-	in := bufio.NewReader(decoded(r))
-	for line := 1; len(problems) < maxReported; line++ {
-		if text, err = readLine(in, text[:0]); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
-			break
-		}
-		if len(trimSpace(text)) == 0 {
-			continue
-		}
-		payload, err := p.convert(text, wire.MaxPayload)
-		if err != nil {
-			problems = append(problems, fmt.Errorf("line %d: %w", line, err))
-			continue
-		}
-		payloads, lines, total = append(payloads, payload), append(lines, line), total+len(payload)
-		if len(payloads) > maxLines || total > maxTotal {
-			return nil, nil, fmt.Errorf("line %d: an outbox holds at most %d operations and %d GiB; split the file", line, maxLines, maxTotal>>30)
+	var problems []error
+	in, total := &lineReader{in: bufio.NewReader(decoded(r))}, 0
+	for !in.ended && len(problems) < maxReported {
+		block := in.next()
+		spread.Over(len(block), runtime.GOMAXPROCS(0), func(from, to int) {
+			var p parser
+			for i := from; i < to; i++ {
+				if l := &block[i]; l.err == nil {
+					l.data, l.err = p.convert(l.data, wire.MaxPayload)
+				}
+			}
+		})
+		for _, l := range block {
+			if l.err != nil {
+				problems = append(problems, fmt.Errorf("line %d: %w", l.number, l.err))
+				continue
+			}
+			payloads, lines, total = append(payloads, l.data), append(lines, l.number), total+len(l.data)
+			if len(payloads) > maxLines || total > maxTotal {
+				return nil, nil, fmt.Errorf("line %d: an outbox holds at most %d operations and %d GiB; split the file", l.number, maxLines, maxTotal>>30)
+			}
 		}
 	}
 	if len(problems) > 0 {
-		return nil, nil, errors.Join(problems...)
+		return nil, nil, errors.Join(problems[:min(len(problems), maxReported)]...)
 	}
 	return payloads, lines, nil
 }
 
-// readLine appends a line to text. A bufio.Scanner would search a long line
-// from its start after each small read, in quadratic time.
-func readLine(in *bufio.Reader, text []byte) ([]byte, error) {
+type line struct {
+	number int
+	data   []byte // JSON, and then CBOR
+	err    error
+}
+
+type lineReader struct {
+	in     *bufio.Reader
+	number int
+	ended  bool
+}
+
+// next returns about blockSize bytes of the lines that are not blank.
+func (r *lineReader) next() (block []line) {
+	for size := 0; size < blockSize && !r.ended; {
+		text, err := r.readLine()
+		r.number, r.ended, size = r.number+1, err != nil, size+len(text)
+		if errors.Is(err, io.EOF) {
+			err = nil
+		}
+		if err != nil || len(trimSpace(text)) > 0 {
+			block = append(block, line{r.number, text, err})
+		}
+	}
+	return block
+}
+
+// readLine has a limit, which ReadBytes lacks. A bufio.Scanner would search a
+// long line from its start after each small read, in quadratic time.
+func (r *lineReader) readLine() (text []byte, _ error) {
 	for {
-		part, err := in.ReadSlice('\n')
-		switch text = append(text, part...); {
-		case len(text) > maxText:
+		part, err := r.in.ReadSlice('\n')
+		if text = append(text, part...); len(text) > maxText {
 			return nil, errLong
-		case errors.Is(err, io.EOF) && len(text) > 0:
-			return text, nil
-		case !errors.Is(err, bufio.ErrBufferFull):
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			return text, err
 		}
 	}

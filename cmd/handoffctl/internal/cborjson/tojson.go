@@ -1,14 +1,15 @@
 package cborjson
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
 	"math/big"
-	"strings"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/safetext"
 	"github.com/localhandoff/handoff/wire"
@@ -34,54 +35,61 @@ func ToJSON(data []byte) (string, error) {
 	if err := decoder.Unmarshal(data, &value); err != nil {
 		return "", err
 	}
-	value, err := plain(value)
-	if err != nil {
-		return "", err
-	}
-	return Line(value)
+	text, err := appendJSON(make([]byte, 0, 2*len(data)), value)
+	return safetext.Escape(string(text)), err
 }
 
-// Line returns a Go value as a line of JSON that is safe to print, with no line end.
-func Line(value any) (string, error) {
-	var text strings.Builder
-	out := json.NewEncoder(&text)
-	out.SetEscapeHTML(false)
-	err := out.Encode(value)
-	return safetext.Escape(strings.TrimSuffix(text.String(), "\n")), err
-}
-
-// plain returns a decoded value in the types that encoding/json writes unchanged.
-func plain(value any) (_ any, err error) {
+func appendJSON(text []byte, value any) (_ []byte, err error) {
 	switch v := value.(type) {
-	case nil, bool, string, uint64, int64, *big.Int:
+	case nil:
+		return append(text, "null"...), nil
+	case bool, uint64, int64, *big.Int:
+		return fmt.Append(text, v), nil
+	case string:
+		return jsontext.AppendQuote(text, v)
 	case float64:
 		if math.IsNaN(v) || math.IsInf(v, 0) {
 			return nil, fmt.Errorf("it holds the number %v", v)
 		}
+		return jsontext.AppendFloat(text, v, 64), nil
 	case []any:
-		for i := range v {
-			if v[i], err = plain(v[i]); err != nil {
+		text = append(text, '[')
+		for _, item := range v {
+			if text, err = appendJSON(text, item); err != nil {
 				return nil, err
 			}
+			text = append(text, ',')
 		}
+		return append(bytes.TrimSuffix(text, []byte(",")), ']'), nil
 	case map[any]any:
-		members := make(map[string]any, len(v))
-		for key, member := range v {
-			name, ok := key.(string)
-			if !ok {
-				return nil, errors.New("it holds a map key that is not text")
-			}
-			if members[name], err = plain(member); err != nil {
-				return nil, err
-			}
-		}
-		return members, nil
+		return appendObject(text, v)
 	case []byte:
 		return nil, errors.New("it holds a byte string")
-	default:
-		return nil, errors.New("it holds a tag or a simple value")
 	}
-	return value, nil
+	return nil, errors.New("it holds a tag or a simple value")
+}
+
+func appendObject(text []byte, members map[any]any) (_ []byte, err error) {
+	names := make([]string, 0, len(members))
+	for key := range members {
+		name, ok := key.(string)
+		if !ok {
+			return nil, errors.New("it holds a map key that is not text")
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	text = append(text, '{')
+	for _, name := range names {
+		if text, err = jsontext.AppendQuote(text, name); err == nil {
+			text, err = appendJSON(append(text, ':'), members[name])
+		}
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, ',')
+	}
+	return append(bytes.TrimSuffix(text, []byte(",")), '}'), nil
 }
 
 // Diagnose returns CBOR in diagnostic notation (RFC 8949, section 8), safe to

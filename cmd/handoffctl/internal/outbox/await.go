@@ -34,6 +34,14 @@ type Answers struct {
 // Done reports whether every operation has its answer.
 func (a *Answers) Done() bool { return len(a.Final) == len(a.IDs) }
 
+// Entry returns the state of the operation at index i.
+func (a *Answers) Entry(i int) sender.Entry {
+	if i < len(a.Final) {
+		return a.Final[i]
+	}
+	return sender.Entry{ID: a.IDs[i], Err: handoff.ErrPending}
+}
+
 // Await calls start with the outbox, and then waits up to limit for the answers
 // to the operations that start names, oldest first. It tells progress how many
 // are answered. It returns answers unless start failed or did not run, and may
@@ -45,7 +53,8 @@ func (b Box) Await(ctx context.Context, limit time.Duration, progress func(int),
 		if err != nil {
 			return err
 		}
-		w = &waiter{Box: b, Answers: Answers{IDs: ids}, deadline: time.Now().Add(limit), progress: progress}
+		w = &waiter{Box: b, deadline: time.Now().Add(limit), progress: progress}
+		w.IDs, w.Final = ids, make([]sender.Entry, 0, len(ids))
 		return w.turn(ctx, s, len(ids), limit)
 	})
 	if w == nil {

@@ -10,9 +10,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/localhandoff/handoff/cmd/handoffctl/internal/spread"
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/sender"
@@ -60,21 +60,16 @@ func (b Box) Use(ctx context.Context, fn func(*sender.Sender) error) error {
 
 // Dismiss takes finished operations off the list of refusals.
 func Dismiss(ctx context.Context, s *sender.Sender, ids []handoff.ID) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	// Calls that wait together share a commit.
-	errs := make([]error, min(len(ids), 512))
-	var all sync.WaitGroup
-	for worker := range errs {
-		all.Go(func() {
-			for i := worker; i < len(ids) && errs[worker] == nil; i += len(errs) {
-				errs[worker] = s.Dismiss(ctx, ids[i])
+	spread.Over(len(ids), 1024, func(from, to int) {
+		for _, id := range ids[from:to] {
+			if err := s.Dismiss(ctx, id); err != nil {
+				fail(err)
+				return
 			}
-		})
-	}
-	all.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
 		}
-	}
-	return nil
+	})
+	return context.Cause(ctx)
 }

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 // Escape writes out the characters that move the cursor, start a control
 // sequence or reorder a line. It uses JSON's escapes, so compact JSON keeps its
 // meaning. Invalid UTF-8 becomes U+FFFD.
 func Escape(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, steers) {
+	if isPlainASCII(s) {
 		return s
 	}
 	var b strings.Builder
@@ -29,6 +28,15 @@ func Escape(s string) string {
 		}
 	}
 	return b.String()
+}
+
+func isPlainASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 func steers(r rune) bool {

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/localhandoff/handoff/cmd/handoffctl/internal/outbox"
+	"github.com/localhandoff/handoff/cmd/handoffctl/internal/spread"
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// report prints the answers, and returns the IDs of the refusals among them.
+func (a *app) report(b *batch, answers *outbox.Answers) (total tally, refused []handoff.ID) {
+	if a.json {
+		a.printAnswers(b, answers)
+	}
+	for i := range answers.IDs {
+		entry := answers.Entry(i)
+		if b.isFile || a.json {
+			entry.Result = nil // it need not be converted
+		}
+		ans := answerOfEntry(entry)
+		total.add(ans.Status)
+		if ans.Status.Final() && ans.Status != wire.Accepted {
+			if refused = append(refused, ans.ID); !a.json {
+				a.sayRefused(b.line(i), ans)
+			}
+		}
+		if b.isFile || a.json {
+			continue
+		}
+		if ans.Status == wire.Accepted {
+			a.println(ans.result())
+		}
+		if ans.Version != nil {
+			a.say("the resource has version %d", *ans.Version)
+		}
+	}
+	if b.isFile && !a.json {
+		a.println(fmt.Sprintf("%d accepted, %d refused, %d pending", total.accepted, total.refused, total.pending))
+	}
+	return total, refused
+}
+
+// printAnswers converts on all cores, since that takes as long as a quick receiver does.
+func (a *app) printAnswers(b *batch, answers *outbox.Answers) {
+	lines := make([]string, len(answers.IDs))
+	spread.Over(len(lines), runtime.GOMAXPROCS(0), func(from, to int) {
+		for i := from; i < to; i++ {
+			ans := answerOfEntry(answers.Entry(i))
+			ans.Line = b.line(i)
+			lines[i] = jsonLine(ans)
+		}
+	})
+	for _, line := range lines {
+		a.println(line)
+	}
+}
+
+func (a *app) sayRefused(line int, ans answer) {
+	where := ""
+	if line > 0 {
+		where = fmt.Sprintf("line %d", line)
+	}
+	a.say("%s", joinSome(": ", where, string(ans.Status), ans.reason()))
+}
+
+func (a *app) explainPending(f sendFlags, box outbox.Box, n int, answers *outbox.Answers) {
+	what := fmt.Sprintf("operation %q", answers.IDs[len(answers.Final)])
+	if n > 1 {
+		what += fmt.Sprintf(" and %d more", n-1)
+	}
+	a.say("no answer yet to %s: %s", what, holdUp(answers.Why))
+	next := "handoffctl outbox flush " + box.To
+	if box.From != self {
+		next += " --from " + box.From
+	}
+	if f.id != "" {
+		a.say("it is safe in the outbox and will be delivered; to go on waiting, run this command again")
+	} else {
+		a.say("it is safe in the outbox and will be delivered, so do not send it again; to go on waiting, run: %s", next)
+	}
+}
+
+// holdUp words the reason why operations are pending.
+func holdUp(why error) string {
+	if why == nil {
+		return "the receiver has not finished"
+	}
+	return why.Error()
+}
