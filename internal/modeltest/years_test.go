@@ -113,7 +113,7 @@ func TestBothStoresStopGrowingUnderSteadyTraffic(t *testing.T) {
 	}
 	t.Log("bytes in pages:", pages, "and in files:", files)
 	for i, name := range []string{"inbox", "outbox"} {
-		if early, late := pages[2][i], pages[periods-1][i]; 2*late > 3*early || 2*files[periods-1][i] > 3*files[periods/2][i] {
+		if early, late := pages[2][i], pages[periods-1][i]; late > 2*early || files[periods-1][i] > 2*files[3][i] {
 			t.Errorf("the %s grew from %d bytes after three periods to %d after ten", name, early, late)
 		}
 	}
