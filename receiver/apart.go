@@ -142,7 +142,7 @@ func (s *stream) windUp() {
 	if s.busy() && s.apart.place != external {
 		s.apart = nil
 	}
-	if s.busy() || s.settled > 0 {
+	if s.settleNow = true; s.busy() || s.settled > 0 {
 		if _, _, err := s.step(s.life, nil); err != nil && s.life.Err() == nil {
 			s.log.Warn("cannot store the end of a connection", "from", s.from, "error", err)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/link"
@@ -137,6 +138,10 @@ func (c *connection) serve(r *Receiver, pid int) error {
 }
 
 func (c *connection) answer(s *stream, b burst) error {
+	s.settleNow = !slices.ContainsFunc(b.messages, func(m wire.Message) bool {
+		_, settle := m.(*wire.Settle)
+		return !settle
+	})
 	for requests := b.messages; len(requests) > 0 || s.busy(); {
 		if err := s.life.Err(); err != nil {
 			return err

@@ -26,7 +26,11 @@ type stream struct {
 	outbox   outboxID
 	marksKey []byte // nil for a sender without an outbox
 	pid      int
-	settled  uint64 // what the sender has said, which the store may not hold yet
+
+	// What the sender has settled rides on other writes, and gets a commit only
+	// when nothing else has come.
+	settled   uint64
+	settleNow bool
 
 	// withdrawn is set for a drop file, which stops at its first answer that is
 	// not final, or when it is gone.
@@ -92,8 +96,7 @@ func (s *stream) transact(ctx context.Context, commit func(context.Context, func
 		}
 		before, changes := d.marks, tx.Changes()
 		err := fn(d)
-		// A settle rides on other writes, and gets a commit only if it came alone.
-		if d.marks != before || tx.Changes() > changes || len(s.results) == 0 && !s.busy() {
+		if d.marks != before || tx.Changes() > changes || s.settleNow {
 			d.marks.settled = max(d.marks.settled, s.settled)
 		}
 		if d.marks != before {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
@@ -29,9 +30,10 @@ type connection struct {
 	hangUp  context.CancelFunc
 	settled uint64 // what the receiver has been told
 
-	ops    []wire.Op
-	frames []byte
+	ops []wire.Op
 }
+
+var framePool = sync.Pool{New: func() any { return new([]byte) }}
 
 func (c *connection) run(ctx context.Context) error {
 	readErr := make(chan error, 1)
@@ -131,7 +133,9 @@ func (c *connection) silent() bool {
 }
 
 func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
-	frames := c.frames[:0]
+	buffer := framePool.Get().(*[]byte)
+	defer framePool.Put(buffer)
+	frames := (*buffer)[:0]
 	for i := range ops {
 		if frames, err = wire.Append(frames, &ops[i]); err != nil {
 			return err
@@ -143,10 +147,7 @@ func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
 		}
 		c.settled = settled
 	}
-	if cap(frames) <= 4*writeBytes {
-		c.frames = frames
-	}
-	if len(frames) == 0 {
+	if *buffer = frames; len(frames) == 0 {
 		return nil
 	}
 	return c.link.Write(frames, patience)

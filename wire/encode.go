@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -37,7 +38,12 @@ func Append(dst []byte, m Message) ([]byte, error) {
 		*s = scratch{}
 		scratchPool.Put(s)
 	}()
-	s.buffer = *bytes.NewBuffer(append(dst, make([]byte, lengthSize)...))
+	// With too little room, the CBOR library would encode elsewhere and then copy.
+	room := 1 << 10
+	if op, ok := m.(*Op); ok {
+		room += len(op.Payload)
+	}
+	s.buffer = *bytes.NewBuffer(slices.Grow(dst, room)[:len(dst)+lengthSize])
 	if err := messageEncoder.MarshalToBuffer(s.withType(m), &s.buffer); err != nil {
 		return dst, err
 	}

@@ -13,8 +13,7 @@ import (
 // value that takes more than limit bytes, or that could not be decoded again,
 // such as one with invalid UTF-8.
 func Marshal[T any](v T, limit int) ([]byte, error) {
-	held := &v
-	data, err := valueEncoder.Marshal(held)
+	data, err := valueEncoder.Marshal(v)
 	if err != nil {
 		return nil, err
 	}
@@ -22,9 +21,7 @@ func Marshal[T any](v T, limit int) ([]byte, error) {
 		return nil, err
 	}
 	if traitsOf(reflect.TypeFor[T]()).irregular {
-		var zero T
-		*held = zero
-		err = lenientValue.Unmarshal(data, held)
+		err = lenientValue.Unmarshal(data, new(T))
 	} else if err = lenientValue.Wellformed(data); err == nil && !validText(data) {
 		err = errors.New("it holds text that is not valid UTF-8")
 	}

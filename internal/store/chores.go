@@ -11,6 +11,7 @@ import (
 const (
 	sweepEvery = 6 * time.Hour // on the store's own clock
 	sweepPause = 5 * time.Millisecond
+	busyPause  = 45 * time.Millisecond // more, while others are committing
 	// SweepStep is how many rows one step of a sweep should look at.
 	SweepStep = 1024
 )
@@ -27,8 +28,7 @@ func (s *Store) Start() {
 		defer hourly.Stop()
 		for {
 			// Even a process that closes at once does one step, or it would never prune.
-			more := s.sweepStep()
-			if more && wait.Sleep(ctx, sweepPause) {
+			if s.sweepStep() && s.giveWay(ctx) {
 				continue
 			}
 			s.report(s.submit(context.Background(), between, s.shrink))
@@ -44,6 +44,12 @@ func (s *Store) Start() {
 
 // Tidy asks for the background work to be looked at now.
 func (s *Store) Tidy() { s.choresDue.Raise() }
+
+// giveWay pauses between two steps of a sweep, and reports false if ctx has ended.
+func (s *Store) giveWay(ctx context.Context) bool {
+	before := s.commits.Load()
+	return wait.Sleep(ctx, sweepPause) && (s.commits.Load() == before || wait.Sleep(ctx, busyPause))
+}
 
 func (s *Store) sweepStep() (more bool) {
 	c := &s.clock

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"iter"
 	"maps"
 	"slices"
 )
@@ -34,17 +35,21 @@ type block struct {
 // An entry's value is empty if it is a row of its own.
 type entry struct{ key, value []byte }
 
+func (p *Packed) rowFor(key []byte) (high, row []byte) {
+	if high, row = p.rows.ceiling(key); high == nil || string(high) > lastBlock {
+		Damage("the block for %q is missing", key)
+	}
+	return high, row
+}
+
 func (p *Packed) blockFor(key []byte) *block {
 	if b := p.current; b != nil && bytes.Compare(key, b.low) >= 0 && bytes.Compare(key, b.high) <= 0 {
 		return b
 	}
-	high, row := p.rows.ceiling(key)
-	if high == nil || bytes.Compare(high, []byte(lastBlock)) > 0 {
-		Damage("the block for %q is missing", key)
-	}
+	high, row := p.rowFor(key)
 	b := p.blocks[string(high)]
 	if b == nil {
-		b = &block{high: high, entries: p.unpack(nil, row)}
+		b = &block{high: high, entries: p.unpack(make([]entry, 0, 32), row)}
 		if p.blocks == nil {
 			p.blocks = map[string]*block{}
 		}
@@ -57,18 +62,30 @@ func (p *Packed) blockFor(key []byte) *block {
 	return b
 }
 
+// walk yields a block's entries. Each key lasts until the next.
+func walk(row []byte) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		key := make([]byte, 0, 128)
+		for f := Read(row); f.More(); {
+			shared, rest := f.Uint(), f.Bytes()
+			if shared > uint64(len(key)) {
+				Damage("a block holds a bad key")
+			}
+			if key = append(key[:shared], rest...); !yield(entry{key, f.Bytes()}) {
+				return
+			}
+		}
+	}
+}
+
 func (p *Packed) unpack(entries []entry, row []byte) []entry {
-	var key, keys []byte
-	for f := Read(row); f.More(); {
-		shared, rest := f.Uint(), f.Bytes()
-		if shared > uint64(len(key)) {
-			Damage("a block holds a bad key")
+	var keys []byte
+	for e := range walk(row) {
+		if len(e.key) > cap(keys) {
+			keys = p.rows.table.tx.Buffer(8 * len(e.key))
 		}
-		if size := int(shared) + len(rest); size > cap(keys) {
-			keys = p.rows.table.tx.Buffer(8 * size)
-		}
-		key = append(append(keys, key[:shared]...), rest...)
-		keys, entries = key[len(key):], append(entries, entry{key[:len(key):len(key)], f.Bytes()})
+		key := append(keys, e.key...)
+		keys, entries = key[len(key):], append(entries, entry{slices.Clip(key), e.value})
 	}
 	return entries
 }
@@ -92,6 +109,15 @@ func (p *Packed) valueOf(e entry) []byte {
 // Get returns the value at key, or nil. It lasts until the transaction ends.
 func (p *Packed) Get(key []byte) []byte {
 	if bytes.HasPrefix(key, []byte(lastBlock)) {
+		return nil
+	}
+	if !p.rows.table.tx.Bolt.Writable() { // for one look, unpacking would cost the most
+		_, row := p.rowFor(key)
+		for e := range walk(row) {
+			if bytes.Equal(e.key, key) {
+				return p.valueOf(entry{key, e.value})
+			}
+		}
 		return nil
 	}
 	b := p.blockFor(key)

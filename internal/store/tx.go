@@ -13,9 +13,9 @@ const (
 	maxTxTime  = 20 * time.Millisecond
 )
 
-const blockSize = 512 << 10
+const blockSize = 256 << 10
 
-var blockPool = sync.Pool{New: func() any { return new([blockSize]byte) }}
+var blockPool = sync.Pool{New: func() any { return new([]byte) }}
 
 // A Tx is a bbolt transaction and the library's view of it.
 type Tx struct {
@@ -36,7 +36,7 @@ type Tx struct {
 	finally []func(committed bool)
 
 	pooled bool // the store sees the transaction end, so memory can be reused
-	blocks []*[blockSize]byte
+	blocks []*[]byte
 	free   []byte
 }
 
@@ -132,12 +132,15 @@ func (tx *Tx) Age() uint64 {
 // Buffer returns an empty slice with room for a row of size bytes. It lasts
 // until the transaction ends.
 func (tx *Tx) Buffer(size int) []byte {
-	if size += checksumSize; !tx.pooled || size > blockSize {
+	if size += checksumSize; !tx.pooled {
 		return make([]byte, 0, size)
 	}
 	if size > len(tx.free) {
-		block := blockPool.Get().(*[blockSize]byte)
-		tx.blocks, tx.free = append(tx.blocks, block), block[:]
+		block := blockPool.Get().(*[]byte)
+		if size > len(*block) {
+			*block = make([]byte, (size/blockSize+1)*blockSize)
+		}
+		tx.blocks, tx.free = append(tx.blocks, block), *block
 	}
 	buffer := tx.free[:0:size]
 	tx.free = tx.free[size:]
