@@ -129,5 +129,5 @@ function checked(map, key, field) {
   if ([value].flat().includes(BAD_TEXT)) throw new HandoffError('bad-frame', `${key} is not UTF-8`)
   if (!field.fits(value)) throw new HandoffError('bad-message', `${key} must be ${field.wants}`)
   if (field.needs && map[field.needs] == null) throw new HandoffError('bad-message', `${key} needs ${field.needs}`)
-  return value
+  return value === 0 ? 0 : value // F3: -0.0 is 0.
 }
