@@ -27,7 +27,7 @@ import (
 )
 
 // checkEvery is how often an idle receiver looks at its socket and drop folder.
-const checkEvery = 5 * time.Second
+const checkEvery = 8 * time.Second
 
 // Config describes a receiver. Only Name is needed.
 type Config struct {

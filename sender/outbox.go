@@ -154,9 +154,22 @@ func (o *outbox) flush() {
 		o.recordAnswers(false)
 	}
 	o.appendToQueue(o.added)
-	if o.state != o.original {
+	if o.state != o.original || o.unconfirmed() {
 		o.put(o.tx)
 	}
+}
+
+// unconfirmed reports whether the app has enqueued in a commit that has not been
+// seen to succeed. If its last sync failed, it is visible but must be synced
+// again before anything is sent.
+func (o *outbox) unconfirmed() bool {
+	s := o.sender
+	if s.config.DB == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stored.identity == o.identity && o.last > s.stored.last
 }
 
 // publish lets the rest of the sender see a commit, now that it is synced.

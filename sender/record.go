@@ -50,9 +50,17 @@ func (s *Sender) keepRecords(ctx context.Context) {
 		if again := s.offers.retryIn(); again > 0 {
 			timer.Reset(again)
 		}
-		if !s.hasPending() {
-			s.store.Tidy() // a backlog may have left much free space
-		}
+		s.tidyAfterBacklog()
+	}
+}
+
+// tidyAfterBacklog has the store look at its free space, once much has drained and nothing is left.
+func (s *Sender) tidyAfterBacklog() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.drained >= windowBytes && s.pending() == 0 {
+		s.drained = 0
+		s.store.Tidy()
 	}
 }
 
@@ -180,6 +188,7 @@ func (s *Sender) forget(recorded []*item, released []uint64) {
 	}
 	for _, it := range recorded {
 		s.window.bytes -= it.cost()
+		s.drained += int64(it.cost())
 	}
 	for _, stamp := range released {
 		delete(s.told, stamp)

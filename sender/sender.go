@@ -107,6 +107,7 @@ type Sender struct {
 	oldest   time.Time         // when the first of unstored or told came
 	urgent   bool              // OnResult is waiting for some of unstored
 	timed    bool              // keepRecords has set its timer, and needs no signal
+	drained  int64             // bytes finished since the store was last tidied
 	peer     peer
 	reported reported
 	ended    error // why no more answers will come

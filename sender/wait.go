@@ -55,10 +55,13 @@ func (s *Sender) Flush(ctx context.Context) error {
 	s.mu.Unlock()
 	_, err := s.await(ctx, last, false)
 	if err == nil {
-		// The answers are in, so a context that has run out meanwhile is no failure.
-		if err = s.record(ctx); ctx.Err() != nil {
-			err = s.store.Err()
+		err = s.record(ctx)
+	}
+	if err != nil && err == ctx.Err() { //nolint:errorlint // only record's own, unwrapped
+		if unstored := s.answersNotStored(); len(unstored) == 0 || unstored[0].Stamp > last {
+			return nil
 		}
+		err = fmt.Errorf("%w in the outbox: %w", handoff.ErrPending, err)
 	}
 	if err != nil {
 		return fmt.Errorf("flushing the outbox: %w", err)
