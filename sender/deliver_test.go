@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
-	"strings"
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
@@ -150,19 +149,28 @@ func TestAReceiverThatBreaksTheProtocolCostsOnlyAConnection(t *testing.T) {
 	w.WantLine(op, 1)
 }
 
+var blobKind = handoff.NewKind[[]byte, uint64]("blob")
+
+func numberedBlobs(count, size int) (blobs [][]byte) {
+	for i := range count {
+		blobs = append(blobs, bytes.Repeat([]byte{byte(i)}, size))
+	}
+	return blobs
+}
+
 // M6
 func TestABacklogLargerThanTheWindowDrainsAndItsSpaceIsGivenBack(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t)
 	fake, s := w.Fake(), w.Sender()
 	p := fake.Accept()
-	lines := append(numberedLines(300, 256<<10), strings.Repeat("x", wire.MaxPayload-5))
-	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, lines)))
+	blobs := append(numberedBlobs(220, 256<<10), make([]byte, wire.MaxPayload-5))
+	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, blobKind, blobs)))
 	full := w.Size(w.OutboxPath())
-	for _, line := range lines {
+	for _, blob := range blobs {
 		op := rig.Next[*wire.Op](p)
-		if !bytes.Equal(op.Payload[5:], []byte(line)) {
-			t.Fatalf("got %.20q in place of %.20q", op.Payload, line)
+		if !bytes.Equal(op.Payload[5:], blob) {
+			t.Fatalf("got %.20q in place of %.20q", op.Payload, blob)
 		}
 		p.Send(accept(op))
 	}

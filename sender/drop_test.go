@@ -162,12 +162,10 @@ func TestABacklogIsSplitOverFiles(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t)
 	s := w.Sender()
-	lines := numberedLines(7, 5<<20)
-	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, lines)))
+	ids := []handoff.ID{"a", "b", "c", "d", "e", "f", "g"}
+	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, blobKind, numberedBlobs(len(ids), 5<<20), sender.WithIDs(ids))))
 	w.Must(s.Close())
-	r := w.Start()
-	w.Eventually("the files are deleted", func() bool { return len(w.Drops()) == 0 })
-	w.WantJournal(r, lines...)
+	wantDropped(w, "a", "b", "c", "d", "e", "f", "g") // a file over the limit could not be read
 }
 
 func TestCloseSaysIfItCouldNotDrop(t *testing.T) {
