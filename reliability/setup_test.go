@@ -1,0 +1,40 @@
+package reliability
+
+import (
+	"flag"
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"github.com/localhandoff/handoff/internal/testenv"
+)
+
+var (
+	long = flag.Bool("long", false, "run the long form")
+	seed = flag.Uint64("seed", 0, "the seed of the random tests; 0 picks one")
+)
+
+// size picks between the short form and the long one.
+func size(short, full int) int {
+	if *long {
+		return full
+	}
+	return short
+}
+
+func seeded(t *testing.T) *rand.Rand {
+	n := *seed
+	if n == 0 {
+		n = rand.Uint64()
+	}
+	t.Logf("-seed %d", n)
+	return rand.New(rand.NewPCG(n, 0))
+}
+
+// shortTempDir is for roots: t.TempDir's long names would push the socket out of them.
+func shortTempDir(t testing.TB) string {
+	dir, err := os.MkdirTemp("", "handoff")
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
+	return dir
+}
