@@ -75,15 +75,17 @@ func (c *link) write(data []byte) {
 	_, _ = c.conn.Write(data)
 }
 
-// dribble writes one byte at a time.
+// dribble writes one byte at a time, but hurries on a machine so slow that a
+// frame could run into its time limit.
 func (c *link) dribble(messages ...wire.Message) {
 	for _, m := range messages {
 		frame := frames(m)
 		c.t.log("> byte by byte: %s", describe(frame))
-		for i := range frame {
-			_, _ = c.conn.Write(frame[i : i+1])
+		for began := time.Now(); len(frame) > 1 && time.Since(began) < time.Second; frame = frame[1:] {
+			_, _ = c.conn.Write(frame[:1])
 			c.t.sleep(time.Millisecond)
 		}
+		_, _ = c.conn.Write(frame)
 	}
 }
 

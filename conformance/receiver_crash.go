@@ -103,6 +103,11 @@ func restoredSender(t *trial) {
 	t.effects("R5", "a", "b", "y")
 }
 
+// commit makes the receiver write the outbox's row, for which a settle may be waiting.
+func (c *link) commit(stamp uint64) {
+	c.ask("P1", stamped(op("reject", fmt.Sprint("commit ", stamp)), stamp, 0), "rejected refused")
+}
+
 // passDays moves the clock on a day at a time, with a commit after each move.
 func (t *trial) passDays(days int) {
 	c := t.openAs(plainHello())
@@ -118,7 +123,9 @@ func (t *trial) passDays(days int) {
 func (t *trial) pruned(ids ...string) bool {
 	c := t.openAs(plainHello())
 	defer c.close()
+	story := t.trace
 	gone := func() bool {
+		t.trace = slices.Clone(story) // only the last look is worth showing
 		return !slices.ContainsFunc(ids, func(id string) bool { return c.status(id) != wire.Unknown })
 	}
 	if t.claimed("prunes") {
@@ -134,8 +141,8 @@ func lateCopy(t *trial) {
 	c.ask("R7", add("a", 10, 0), "accepted")
 	other.ask("R4", add("a", 70, 0), "accepted replayed")
 	c.send(&wire.Settle{UpTo: 10})
-	c.look("P1", "a", "accepted replayed")
-	t.openAs(boxB.hello(70))
+	c.commit(11)
+	t.openAs(boxB.hello(70)).commit(71)
 	t.passDays(4)
 	want := "accepted replayed or forgotten"
 	if t.pruned("a") {
@@ -161,7 +168,7 @@ func pruneUnsettled(t *trial) {
 	c.ask("R7", add("unsettled", 30, 0), "accepted")
 	t.openAs(boxB.hello(0)).ask("R4", add("shared", 5, 0), "accepted replayed")
 	c.send(&wire.Settle{UpTo: 29})
-	c.look("P1", "settled", "accepted replayed")
+	c.commit(31)
 	t.passDays(3)
 	c.ask("R7", op("append", "young"), "accepted")
 	t.passDays(1)
