@@ -29,7 +29,12 @@ var (
 	kills = flag.Int64("kills", 100, "how often each process is killed, at least")
 )
 
-const leastOperations = 4000
+const (
+	leastOperations = 4000
+	// Without a limit the sender can outrun a receiver that is slow to start, and
+	// the two then seldom meet.
+	mostPending = 200
+)
 
 // The workload is a bank account. Each answer holds the balance, and an overdraft
 // is refused, so an operation that is lost, repeated or out of turn shows in all later ones.
@@ -280,6 +285,9 @@ func runClient(ctx context.Context, launch int) error {
 		}
 	}()
 	for next := (operation{launch, 0}); ; {
+		for s.Status().Pending > mostPending {
+			time.Sleep(time.Millisecond)
+		}
 		size := 1 + (launch+next.n)%63
 		ids, amounts := make([]handoff.ID, size), make([]int64, size)
 		for i := range ids {
