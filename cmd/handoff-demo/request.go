@@ -66,7 +66,7 @@ func (r *request) readArguments(flags *flag.FlagSet) (err error) {
 		return fmt.Errorf("%s takes PART and N, and flags come first", r.verb)
 	default:
 		if r.N, err = strconv.ParseUint(flags.Arg(2), 10, 64); err != nil {
-			return fmt.Errorf("N must be a whole number from 0 to 2^64 - 1, and got %q", flags.Arg(2))
+			return fmt.Errorf("%q is not a whole number from 0 to 2^64 - 1", flags.Arg(2))
 		}
 	}
 	return nil
