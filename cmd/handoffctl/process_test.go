@@ -112,6 +112,24 @@ func TestInterruptedSendLosesNothing(t *testing.T) {
 	}
 }
 
+func TestInterruptedSendReportsWhatWasAnswered(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	p := command(root, "handoffctl", "send", "shop", "rude", "--lines", "-", "--id", "b", "--wait", "2m")
+	var out strings.Builder
+	p.Stdin, p.Stdout = strings.NewReader("\"accept\"\n\"retry\"\n"), &out
+	p.start(t)
+	awaitWaiting(t, root, 2)
+	command(root, "shop").serve(t)
+	testenv.Eventually(t, "the first is answered", func() bool {
+		return command(root, "handoffctl", "lookup", "shop", "b/1").Run() == nil
+	})
+	testenv.Must(t, p.Process.Signal(syscall.SIGTERM))
+	if wantSignal(t, p, syscall.SIGTERM); out.String() != "1 accepted, 0 refused, 1 pending\n" {
+		t.Errorf("it printed %q", &out)
+	}
+}
+
 func TestRefusalThatCannotBePrintedIsKept(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()

@@ -26,7 +26,10 @@ const (
 	blockSize   = 256 << 10 // of lines that are converted together
 )
 
-var errLong = fmt.Errorf("the JSON is longer than %d MiB", maxText>>20)
+var (
+	errLong = fmt.Errorf("the JSON is longer than %d MiB", maxText>>20)
+	errForm = errors.New("each line must be one whole JSON value, as jq -c writes it, and end in LF or CRLF")
+)
 
 // decoded follows a byte-order mark. It repairs no UTF-8, so that the parser can refuse it.
 func decoded(r io.Reader) io.Reader {
@@ -72,7 +75,7 @@ func ReadLines(r io.Reader) (payloads []cbor.RawMessage, lines []int, err error)
 		}
 	}
 	if len(problems) > 0 {
-		return nil, nil, errors.Join(problems[:min(len(problems), maxReported)]...)
+		return nil, nil, errors.Join(append(problems[:min(len(problems), maxReported)], errForm)...)
 	}
 	return payloads, lines, nil
 }

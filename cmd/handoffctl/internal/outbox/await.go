@@ -60,15 +60,19 @@ func (b Box) Await(ctx context.Context, limit time.Duration, progress func(int),
 	if w == nil {
 		return nil, err
 	}
-	for expired := false; err == nil && !expired && !w.Done(); {
+	for last := false; err == nil && !last && !w.Done(); {
 		want := w.watch(ctx)
-		if expired = !time.Now().Before(w.deadline); !expired {
+		if last = ctx.Err() != nil || !time.Now().Before(w.deadline); !last {
 			want = len(w.IDs)
-		}
-		if ctx.Err() != nil || want == len(w.Final) {
+		} else if want == len(w.Final) {
 			break
 		}
-		err = b.Use(ctx, func(s *sender.Sender) error { return w.turn(ctx, s, want, turnMost) })
+		turn := ctx
+		if ctx.Err() != nil {
+			// What has been answered should not be reported as pending, if the outbox is free.
+			turn, b.Patience = context.WithoutCancel(ctx), 0
+		}
+		err = b.Use(turn, func(s *sender.Sender) error { return w.turn(turn, s, want, turnMost) })
 	}
 	return &w.Answers, err
 }
@@ -133,19 +137,19 @@ func (w *waiter) watch(ctx context.Context) (answered int) {
 	end := time.Now().Add(min(watchMost, time.Until(w.deadline)))
 	for pause := tick; ; pause = min(2*pause, pollMost) {
 		wait.Sleep(ctx, min(pause, time.Until(end)))
-		asking, cancel := context.WithTimeout(ctx, max(time.Until(end), time.Second))
+		// The last look comes after the time is up, or after an interrupt.
+		last := ctx.Err() != nil || !time.Now().Before(end)
+		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		err := peer.Ask(asking, w.Root, w.From, w.To, func(c *peer.Conn) error {
 			n, err := countAnswered(c, w.IDs[answered:])
 			answered += n
 			return err
 		})
-		if cancel(); ctx.Err() != nil {
-			return answered
-		}
+		cancel()
 		if _, putOff := errors.AsType[*handoff.RetryError](w.Why); err != nil || !putOff {
 			w.Why = err
 		}
-		if w.progress(answered); answered == len(w.IDs) || !time.Now().Before(end) {
+		if w.progress(answered); answered == len(w.IDs) || last {
 			return answered
 		}
 	}

@@ -51,7 +51,7 @@ func (b Box) Use(ctx context.Context, fn func(*sender.Sender) error) error {
 	defer cancel()
 	s, err := sender.Open(opening, sender.Config{Name: b.From, To: b.To, Dir: b.Root, Retention: b.Retention})
 	if errors.Is(err, handoff.ErrInUse) {
-		return fmt.Errorf("%w; close that app, or raise --lock-wait", err)
+		return fmt.Errorf("%w; close that app, or give a longer --lock-wait", err)
 	} else if err != nil {
 		return err
 	}
