@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -119,5 +120,29 @@ func TestTheAppsOwnDatabase(t *testing.T) {
 	}))
 	if _, err := os.Stat(w.InboxPath()); err == nil {
 		t.Fatal("the default file was made as well")
+	}
+}
+
+// R9, R11
+func TestACommitThatDoesNotFitIsARetryAndLeavesNothing(t *testing.T) {
+	w := rig.New(t)
+	r, committed := w.Receiver(inDB(w.LimitedDB(1<<20))), make(chan int, 8)
+	handleBoltLines(r)
+	kind := handoff.NewKind[string, uint64]("noted")
+	receiver.Handle(r, kind, func(tx *receiver.Tx, line string) (uint64, error) {
+		tx.AfterCommit(func() { committed <- len(line) })
+		return rig.WriteLine(tx, line)
+	})
+	w.Serve(r)
+	p, large := w.Connect(rig.Hello(1, 0)), strings.Repeat("x", 2<<20)
+	for range 2 { // four times in all, which is more than a failure is allowed
+		p.Ask(ofKind(kind, "a", large, 1, 0), "retry")
+		p.Ask(ofKind(boltWrite, "a", large, 1, 0), "retry")
+	}
+	p.Ask(rig.Op("b", "b", 2, 1), "blocked")
+	p.Ask(ofKind(kind, "a", "a", 1, 0), "accepted")
+	w.WantJournal(r, "a")
+	if size := rig.Receive(w, committed); size != 1 {
+		t.Fatal("AfterCommit ran for a commit that failed")
 	}
 }

@@ -63,34 +63,28 @@ func TestOnlyAStoredAnswerIsSettled(t *testing.T) {
 	w := rig.New(t)
 	db, fake := w.DB(), w.Fake()
 	s := w.Sender(inDB(db))
-	p, op := fake.Accept(), w.Enqueue(s, "a")
-	sent := rig.Next[*wire.Op](p)
-	w.Enqueue(s, "b")
-	second := rig.Next[*wire.Op](p)
-	p.Send(accept(sent))
-	w.WantLine(op, 1)
-	w.Eventually("the answer is stored", func() bool { return entryOf(w, s, op.ID()).Payload == nil })
+	p := fake.Accept()
+	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, []string{"a", "b", "c"})))
+	a, b, c := rig.Next[*wire.Op](p), rig.Next[*wire.Op](p), rig.Next[*wire.Op](p)
+	p.Send(accept(a))
+	w.Eventually("the answer is stored", func() bool { return entryOf(w, s, handoff.ID(a.ID)).Payload == nil })
 
 	blocker, err := db.Begin(true)
 	w.Must(err)
-	p.Send(accept(second))
-	settled := make(chan uint64, 1)
-	go func() {
-		for m, err := p.Message(); err == nil; m, err = p.Message() {
-			if settle, ok := m.(*wire.Settle); ok && settle.UpTo > sent.Stamp {
-				settled <- settle.UpTo
-				return
-			}
+	defer func() { _ = blocker.Rollback() }()
+	p.Send(accept(b), &wire.Result{ID: c.ID, Status: wire.Retry})
+	for resent := false; !resent; {
+		m, err := p.Message()
+		w.Must(err)
+		if settle, ok := m.(*wire.Settle); ok && settle.UpTo > a.Stamp {
+			t.Fatal("the sender settled what it could not commit")
 		}
-	}()
-	w.Eventually("the answer is taken", func() bool { return s.Status().Pending == 0 })
-	for range 3 { // time enough to settle too early
-		<-w.Soon().Done()
+		_, resent = m.(*wire.Op)
 	}
-	early := len(settled) > 0
 	w.Must(blocker.Rollback())
-	if upTo := rig.Receive(w, settled); early || upTo != second.Stamp {
-		t.Fatalf("the sender settled up to %d; before it could commit: %v", upTo, early)
+	p.Send(accept(c))
+	for settled := a.Stamp; settled != c.Stamp; {
+		settled = rig.Next[*wire.Settle](p).UpTo
 	}
 }
 
@@ -132,7 +126,7 @@ func TestAReceiverThatBreaksTheProtocolCostsOnlyAConnection(t *testing.T) {
 		func(welcome *wire.Welcome) { welcome.Version = 2 },
 		func(welcome *wire.Welcome) { welcome.Last = wire.MaxInt },
 	} {
-		rig.Next[*wire.Error](fake.Accept(bad))
+		_ = rig.Next[*wire.Error](fake.Accept(bad))
 	}
 	refusal := &wire.Result{ID: "a", Status: wire.Rejected, Code: "too late"}
 	for _, bad := range []wire.Message{&wire.Result{ID: "b", Status: wire.Rejected}, &wire.Lookup{ID: "a"}, wire.Errorf(wire.Unavailable, "no")} {

@@ -85,6 +85,20 @@ func TestAnOpenSenderDropsWhatItCannotDeliver(t *testing.T) {
 	wantDropped(w, "a")
 }
 
+// D6: the receiver looks at its folder when a connection ends.
+func TestASenderDialsOnceMoreAfterItHasDropped(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	fake, s := w.Fake(), w.Sender()
+	fake.Accept()
+	w.Enqueue(s, "a")
+	closed := rig.Go(s.Close)
+	if m, err := fake.Next().Message(); err == nil || len(w.Drops()) != 1 {
+		t.Fatalf("the sender said %+v, and left the files %v", m, w.Drops())
+	}
+	w.Must(rig.Receive(w, closed))
+}
+
 func TestAnOperationThatComesByBothRoutesHasOneEffect(t *testing.T) {
 	w := rig.New(t)
 	launch(w, "a", "reject", "b")

@@ -271,3 +271,14 @@ func TestPreconditionsAndDeadlines(t *testing.T) {
 	w.WantLine(w.Enqueue(s, "third", sender.IfVersion("doc", current)), 3)
 	w.WantJournal(r, "timely", "first", "third")
 }
+
+// S6
+func TestWhatDoesNotFitOnTheDiskIsNotSent(t *testing.T) {
+	w := rig.New(t)
+	r, s := w.Start(), w.Sender(inDB(w.LimitedDB(1<<20)))
+	w.WantLine(w.Enqueue(s, "a"), 1)
+	testenv.WantError(t, rig.ErrOf(sender.Enqueue(w.Ctx, s, rig.Write, strings.Repeat("x", 2<<20))), handoff.ErrDiskFull, "app.db")
+	w.WantLine(w.Enqueue(s, "b"), 2)
+	w.Must(s.Flush(w.Ctx))
+	w.WantJournal(r, "a", "b")
+}

@@ -84,13 +84,13 @@ func (w *World) WantLine(op *sender.Op[uint64], n uint64) {
 }
 
 // WantRejection ends the test unless err is a rejection with that code.
-func (w *World) WantRejection(err error, code string) *handoff.Rejection {
+func (w *World) WantRejection(err error, code string) handoff.Rejection {
 	w.T.Helper()
 	rejection, ok := errors.AsType[*handoff.Rejection](err)
 	if !ok || rejection.Code != code {
 		w.T.Fatalf("got error %v; want a rejection with the code %s", err, code)
 	}
-	return rejection
+	return *rejection
 }
 
 // ErrOf returns the error of a call that also gives a value.

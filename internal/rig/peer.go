@@ -2,9 +2,11 @@ package rig
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
@@ -135,7 +137,7 @@ func Describe(result *wire.Result) string {
 type Fake struct {
 	w        *World
 	listener *endpoint.Listener
-	lock     io.Closer
+	close    func()
 }
 
 // Fake takes the receiver's name, and listens.
@@ -146,15 +148,24 @@ func (w *World) Fake() *Fake {
 	w.Must(err)
 	listener, err := e.Listen()
 	w.Must(err)
-	f := &Fake{w, listener, lock}
-	w.T.Cleanup(f.Close)
+	f := &Fake{w, listener, sync.OnceFunc(func() {
+		_ = listener.Close()
+		_ = lock.Close()
+	})}
+	context.AfterFunc(w.Ctx, f.close) // so that Accept does not wait for ever
+	w.T.Cleanup(f.close)
 	return f
 }
 
 // Close gives up the name.
-func (f *Fake) Close() {
-	_ = f.listener.Close()
-	_ = f.lock.Close()
+func (f *Fake) Close() { f.close() }
+
+// Next returns the next connection, and neither reads nor writes.
+func (f *Fake) Next() *Peer {
+	f.w.T.Helper()
+	conn, err := f.listener.Accept()
+	f.w.Must(err)
+	return f.w.peer(conn)
 }
 
 // Accept returns the next connection that says hello, after it has sent a
@@ -162,9 +173,7 @@ func (f *Fake) Close() {
 func (f *Fake) Accept(edits ...func(*wire.Welcome)) *Peer {
 	f.w.T.Helper()
 	for {
-		conn, err := f.listener.Accept()
-		f.w.Must(err)
-		p := f.w.peer(conn)
+		p := f.Next()
 		m, err := p.Message()
 		if err != nil {
 			continue // a sender dials and hangs up after it has left a file

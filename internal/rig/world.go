@@ -165,9 +165,12 @@ func (w *World) Size(path string) int64 {
 }
 
 // DB opens a new database, to be an app's own.
-func (w *World) DB() *bbolt.DB {
+func (w *World) DB() *bbolt.DB { return w.LimitedDB(0) }
+
+// LimitedDB is like [World.DB], on a disk that is full at size bytes.
+func (w *World) LimitedDB(size int) *bbolt.DB {
 	w.T.Helper()
-	db, err := bbolt.Open(filepath.Join(w.T.TempDir(), "app.db"), 0o600, &bbolt.Options{Timeout: time.Second})
+	db, err := bbolt.Open(filepath.Join(w.T.TempDir(), "app.db"), 0o600, &bbolt.Options{Timeout: time.Second, MaxSize: size})
 	w.Must(err)
 	w.T.Cleanup(func() { _ = db.Close() })
 	return db

@@ -47,7 +47,7 @@ func TestAHintIsFollowedWithinReason(t *testing.T) {
 			t.Errorf("a hint of %d gave %v; want %v", hint, got, want)
 		}
 	}
-	if b.Hinted(0) >= b.Hinted(0) {
+	if first := b.Hinted(0); b.Hinted(0) <= first {
 		t.Error("with no hint the waits do not grow")
 	}
 }
