@@ -43,6 +43,7 @@ var faults = map[Role][]struct{ fault, catcher, rule string }{
 		{"taking answers behind the head", "order/head-first", "S9"},
 		{"an unknown status taken as final", "answers/unknown-status", "V2"},
 		{"dropping all at each launch", "drop/only-new", "D3"},
+		{"a dropped mark that never falls", "drop/rest", "D4"},
 		{"keeping drop files", "drop/clean-up", "D4"},
 	},
 }

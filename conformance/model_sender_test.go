@@ -229,8 +229,11 @@ func (m *modelSender) store(e *modelEntry, r *wire.Result, write func([]byte)) {
 			sure(m.endpoint.RemoveDrops(f))
 		}
 	}
+	if m.fault != "a dropped mark that never falls" {
+		s.Dropped = 0
+	}
 	// With the fault, the answer waits for the next commit.
-	if s.Settled, s.Dropped = e.Op.Stamp, 0; m.fault != "settling before storing" {
+	if s.Settled = e.Op.Stamp; m.fault != "settling before storing" {
 		m.commit()
 	}
 	if m.fault != "taking answers behind the head" { // or the settle would give it away first

@@ -17,6 +17,7 @@ func senderDropCases() []Case {
 		newCase("drop/clean-up", "D4", "outbox", dropsDeleted),
 		newCase("drop/on-close", "D1 D2", "outbox", dropOnClose),
 		newCase("drop/only-new", "D3", "outbox", dropOnlyNew),
+		newCase("drop/rest", "D1 D4", "outbox", restDroppedAgain),
 		newCase("drop/unreachable", "D1 D2 E5 F2 S8", "outbox", dropWhenUnreachable),
 		newCase("limits/drop-file", "D2", "outbox", largeDrops),
 	}
@@ -162,6 +163,21 @@ func dropsDeleted(t *trial) {
 		t.check("D4", f.Stamp > o.Stamp || !t.hasDrop(name), "an answer is stored, and %s is still there", name)
 	}
 	t.check("D4", t.hasDrop(foreign), "it deleted the file of another outbox")
+}
+
+// restDroppedAgain has the answer to a delete a file that also holds b.
+func restDroppedAgain(t *trial) {
+	t.launch()
+	a, b := t.enqueue("a"), t.enqueue("b")
+	t.next("S8", a)
+	t.quit()
+	t.checkDropped("D1", a, b)
+	t.launch()
+	o := t.next("S8", a)
+	t.respond(o, accepted(o))
+	t.toldAccepted("S4", a)
+	t.quit()
+	t.checkDropped("D1 D4", b)
 }
 
 func cancelDropped(t *trial) {

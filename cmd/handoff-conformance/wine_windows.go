@@ -1,0 +1,5 @@
+//go:build wine
+
+package main
+
+import _ "github.com/localhandoff/handoff/internal/testenv" // the suite empties folders, which needs this under Wine
