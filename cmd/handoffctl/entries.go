@@ -42,7 +42,13 @@ func (r entryRow) cells() []any {
 
 // settle gives a sender that has just opened the time to learn where things stand.
 func settle(ctx context.Context, s *sender.Sender) (why error) {
-	return outbox.Deliver(ctx, s, time.Second, func() bool { return s.Status().Pending == 0 })
+	for {
+		why = outbox.Deliver(ctx, s, time.Second, func() bool { return s.Status().Pending == 0 })
+		// The first attempt to connect has a time limit of its own.
+		if status := s.Status(); why != nil || status.Connected || status.Pending == 0 || ctx.Err() != nil {
+			return why
+		}
+	}
 }
 
 func idsOf(entries iter.Seq2[sender.Entry, error]) (ids []handoff.ID, _ error) {

@@ -21,6 +21,7 @@ const (
 	exitRefused = 1  // the answer is no
 	exitUsage   = 2  // bad arguments or input; nothing was done
 	exitTrouble = 3  // the command could not do its work
+	exitOutput  = 74 // the work was done, but its output could not be written
 	exitPending = 75 // there is no final answer yet
 )
 
@@ -73,7 +74,7 @@ func (a *app) run(args []string) (status int) {
 	cmd, err := root.ExecuteC()
 	if failure := a.stdout.Flush(); failure != nil {
 		a.complain(failure)
-		status = exitTrouble
+		status = exitOutput
 	}
 	if e, ok := errors.AsType[*exitError](err); ok {
 		a.complain(e.err)

@@ -58,7 +58,7 @@ func (a *app) outboxCommand() *cobra.Command {
 
 An app has one outbox for each receiver NAME. Give --from for another app's,
 while that app is closed. Opening an outbox also delivers what it can.`
-	boxFlags(cmd.PersistentFlags(), &box, 3*time.Second)
+	boxFlags(cmd.PersistentFlags(), &box, outbox.Brief)
 	return cmd
 }
 
@@ -115,7 +115,7 @@ var (
 )
 
 func (a *app) cancel(ctx context.Context, s *sender.Sender, ids []handoff.ID) (rows []entryRow, late error) {
-	// A cancelled operation at the head lets the next one run, so the newest should go first.
+	// Cancelling the head lets the next one run, so IDs in the order of a listing are taken from the end.
 	for _, id := range slices.Backward(ids) {
 		if err := s.Cancel(ctx, id); err != nil {
 			return nil, err

@@ -31,6 +31,7 @@ Exit status:
   1   the answer is no: refused, not found or damaged
   2   bad arguments or input; nothing was sent
   3   the command could not do its work
+  74  the work was done, but its output could not be written
   75  no final answer yet; nothing is lost`
 	root.Version = version()
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -107,7 +107,7 @@ func (a *app) send(f sendFlags, args []string) error {
 	total, refused := a.report(b, answers)
 	if a.stdout.Flush() == nil && len(refused) > 0 && ctx.Err() == nil {
 		// Refusals stay in the outbox until they have been printed, or if it is busy.
-		box.Patience = 0
+		box.Patience = outbox.Brief
 		_ = box.Use(ctx, func(s *sender.Sender) error { return outbox.Dismiss(context.Background(), s, refused) })
 	}
 	if a.complain(err); total.pending > 0 {

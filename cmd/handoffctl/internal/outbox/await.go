@@ -70,7 +70,7 @@ func (b Box) Await(ctx context.Context, limit time.Duration, progress func(int),
 		turn := ctx
 		if ctx.Err() != nil {
 			// What has been answered should not be reported as pending, if the outbox is free.
-			turn, b.Patience = context.WithoutCancel(ctx), 0
+			turn, b.Patience = context.WithoutCancel(ctx), Brief
 		}
 		err = b.Use(turn, func(s *sender.Sender) error { return w.turn(turn, s, want, turnMost) })
 	}
@@ -139,7 +139,7 @@ func (w *waiter) watch(ctx context.Context) (answered int) {
 		wait.Sleep(ctx, min(pause, time.Until(end)))
 		// The last look comes after the time is up, or after an interrupt.
 		last := ctx.Err() != nil || !time.Now().Before(end)
-		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), Brief)
 		err := peer.Ask(asking, w.Root, w.From, w.To, func(c *peer.Conn) error {
 			n, err := countAnswered(c, w.IDs[answered:])
 			answered += n

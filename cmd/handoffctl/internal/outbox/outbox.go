@@ -19,6 +19,9 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
+// Brief is the patience for an outbox, or a receiver, when nothing is lost by giving up.
+const Brief = 3 * time.Second
+
 // A Box names an outbox in its default place.
 type Box struct {
 	Root, From, To string
