@@ -10,7 +10,7 @@ import { fileURLToPath } from 'node:url'
 import { Scene, adapter, build, run, seeded, until } from './support.js'
 
 const STOCKROOM = 'demo.stockroom'
-const LIMIT = { timeout: 300_000 }
+const LIMIT = { timeout: 600_000 }
 
 const bin = mkdtempSync(join(tmpdir(), 'hn-bin-'))
 after(() => rmSync(bin, { recursive: true }))
@@ -93,7 +93,8 @@ test('the example runs', LIMIT, async (t) => {
 })
 
 test('the conformance suite passes it as a sender with an outbox', LIMIT, async (t) => {
-  const args = ['sender', '-require', 'outbox,cancel', '--', process.execPath, adapter]
+  // One case starts Node many times over, which on a loaded machine outlasts the default minute.
+  const args = ['sender', '-require', 'outbox,cancel', '-timeout', '4m', '--', process.execPath, adapter]
   const { stdout } = await run(suite, args, { maxBuffer: 64 << 20 }).catch((error) => assert.fail(error.stdout + error.stderr))
   t.diagnostic(stdout.trim().split('\n').at(-1))
 })
