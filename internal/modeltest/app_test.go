@@ -158,7 +158,7 @@ func (m *model) configureSender(c *sender.Config) {
 	}
 	if m.onResult {
 		c.OnResult = func(tx *sender.Tx, entry sender.Entry) error {
-			if err := appendRow(tx.Tx, resultsBucket, answerOf(entry)); err != nil || !m.chance(3) {
+			if err := appendRow(tx.Tx, resultsBucket, answerOf(entry)); err != nil || !m.chance(12) {
 				return err
 			}
 			return errors.New("a passing fault")

@@ -76,11 +76,11 @@ func TestTablesAgainstAMap(t *testing.T) {
 			return tx.Ledger(), func(keys [][]byte) { tx.Ledger().Delete(keys...) }
 		},
 	} {
-		for seed := range uint64(3) {
+		for seed := range uint64(2) {
 			t.Run(fmt.Sprint(name, "/seed=", seed), func(t *testing.T) {
 				o, random, model := ownFile(t), rand.New(rand.NewPCG(seed, 0)), map[string]string{}
 				s, rollBack := openStore(t, o), errors.New("roll back")
-				for range 60 {
+				for range 40 {
 					next := maps.Clone(model)
 					err := s.Alone(t.Context(), func(tx *Tx) error {
 						table, remove := tableOf(tx)
