@@ -22,7 +22,6 @@ func senderWireCases() []Case {
 		newCase("endpoint/moved", "E1 E4", "", movedEndpoint),
 		newCase("frames/backpressure", "M6", "", backpressure),
 		newCase("frames/deterministic", "F2 F11 M1 S1", "", senderEncoding),
-		newCase("frames/lenient", "F3 F4", "", lenientResults),
 		newCase("frames/split", "F1", "", splitResults),
 		newCase("limits/enqueue", "F11", "", enqueueLimits),
 		newCase("limits/result", "F7", "", resultLimits),
@@ -49,7 +48,7 @@ func senderWireCases() []Case {
 		return altered(accepted(op("", "a1")), fields{"body": item(longText(wire.MaxBody + 1))})
 	})
 	bad("wrong-id", "M7", func() []byte { return frames(accepted(op("", "another"))) })
-	return cases
+	return append(cases, lenientCases()...)
 }
 
 // longText returns the text whose encoding is size bytes long.
@@ -163,37 +162,36 @@ func splitResults(t *trial) {
 	t.serve("F1", jobs...)
 }
 
-// lenientResults gives each vector an outbox of its own, since all name one ID.
-func lenientResults(t *trial) {
-	var welcomes, results []vector
-	for _, v := range vectors("valid") {
-		if !v.Canonical && v.about() == "welcome" {
-			welcomes = append(welcomes, v)
-		} else if !v.Canonical && v.about() == "result" {
-			results = append(results, v)
-		}
+// lenientCases gives each result a case, and so an outbox, of its own, since all name one ID.
+func lenientCases() (cases []Case) {
+	loose := func(about string) []vector {
+		return slices.DeleteFunc(vectors("valid"), func(v vector) bool { return v.Canonical || v.about() != about })
 	}
-	wipe := t.backUp()
-	for i, v := range results {
-		w := welcomes[i%len(welcomes)]
-		t.log("vectors %q and %q", w.Name, v.Name)
-		t.stage = stage{greeting: func(c *link) { c.write(w.Frame) }}
-		t.launch()
-		j := t.enqueueWith(control.Request{ID: "a1", Text: "a"})
-		t.until(w.Rule, "hello", func() bool { t.step(tick); return t.stage.hello != nil })
-		c := t.stage.link
-		o := t.next(w.Rule, j)
-		t.check(w.Rule, t.stage.link == c, "it hung up after %q", w.Name)
-		t.decided(o)
-		c.write(v.Frame)
-		want := control.Reply{Status: "accepted"}
-		if v.Message["body"] != nil {
-			want.Text = "done"
-		}
-		t.told(v.Rule, j, want)
-		t.kill()
-		wipe()
+	welcomes := loose("welcome")
+	for i, v := range loose("result") {
+		cases = append(cases, newCase(fmt.Sprint("frames/lenient-", i+1), v.Rule, "", func(t *trial) {
+			lenientAnswer(t, welcomes[i%len(welcomes)], v)
+		}))
 	}
+	return cases
+}
+
+func lenientAnswer(t *trial, welcome, result vector) {
+	t.log("vectors %q and %q", welcome.Name, result.Name)
+	t.stage.greeting = func(c *link) { c.write(welcome.Frame) }
+	t.launch()
+	j := t.enqueueWith(control.Request{ID: "a1", Text: "a"})
+	t.until("M1", "hello", func() bool { t.step(tick); return t.stage.hello != nil })
+	c := t.stage.link
+	o := t.next(welcome.Rule, j)
+	t.check(welcome.Rule, t.stage.link == c, "it hung up after %q", welcome.Name)
+	t.decided(o)
+	c.write(result.Frame)
+	want := control.Reply{Status: "accepted"}
+	if result.Message["body"] != nil {
+		want.Text = "done"
+	}
+	t.told(result.Rule, j, want)
 }
 
 // refusedAnswer follows the bad frame with a good answer, which must not count either.
