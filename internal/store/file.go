@@ -66,14 +66,15 @@ func resolve(path string) (string, error) {
 
 func lock(ctx context.Context, path string, wait time.Duration) (io.Closer, error) {
 	limit := time.After(wait)
-	for {
+	// The pauses grow, or a crowd of waiting processes would starve the holder.
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
 		owner, err := files.Lock(path + lockSuffix)
 		if !errors.Is(err, handoff.ErrInUse) {
 			return owner, err
 		}
 		inUse := explain(path, bolterrors.ErrTimeout)
 		select {
-		case <-time.After(time.Millisecond + rand.N(10*time.Millisecond)):
+		case <-time.After(time.Millisecond + rand.N(pause)):
 		case <-limit:
 			return nil, inUse
 		case <-ctx.Done():
