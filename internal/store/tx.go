@@ -55,7 +55,7 @@ func (tx *Tx) Rows(id TableID) *Rows {
 // Ledger returns the store's table that has a row for each operation.
 func (tx *Tx) Ledger() *Packed {
 	if tx.ledger.rows == nil {
-		tx.ledger.rows = tx.Rows(ledger)
+		tx.ledger = Packed{rows: tx.Rows(ledger), meta: tx.Rows(Meta)}
 	}
 	return &tx.ledger
 }

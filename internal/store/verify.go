@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -141,8 +142,12 @@ func Check(ctx context.Context, path string) (counts []Count, err error) {
 				}
 			}
 			scan := rows.Scan
-			if bytes.HasSuffix(name, []byte(":ledger")) {
-				scan = (&Packed{rows: rows}).Scan
+			if store, ok := strings.CutSuffix(count.Bucket, ":ledger"); ok {
+				meta := bolt.Bucket([]byte(store + ":meta"))
+				if meta == nil {
+					Damage("the bucket %s:meta is missing", store)
+				}
+				scan = (&Packed{rows: rows, meta: rows.table.tx.rowsOf(meta)}).Scan
 			}
 			scan(nil, func(_, _ []byte) bool { count.Rows++; return true })
 			counts = append(counts, count)
