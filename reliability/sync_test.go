@@ -93,7 +93,7 @@ func (s story) tell(t *testing.T, d *disk, m mishap, n int) (path string) {
 		t.Fatalf("with no fault, the story ended in %q", victim.said("error"))
 	}
 	if m.reopen {
-		if victim = g.live(syncPlan{At: 1, AfterOpen: true}); victim.mentioned("error") {
+		if victim = g.live(syncPlan{At: 1, AfterOpen: true, From: ".db"}); victim.mentioned("error") {
 			t.Fatalf("after a fault at %s, reopening gave %q", path, victim.said("error"))
 		}
 	}

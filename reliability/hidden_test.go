@@ -1,0 +1,81 @@
+package reliability
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/receiver"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// Open does not wait to verify a large file, so this damage, to a page that
+// nothing reads, is found a little later.
+func TestDamageInALargeStoreIsFoundSoon(t *testing.T) {
+	t.Parallel()
+	s := inboxSpecimen(t)
+	var page int
+	s.file = s.withBolt(t, func(tx *bbolt.Tx) error {
+		b, err := tx.CreateBucket([]byte("ballast"))
+		if err != nil {
+			return err
+		}
+		return b.Put([]byte("key"), make([]byte, 20<<20))
+	})
+	s.withBolt(t, func(tx *bbolt.Tx) error {
+		page = int(tx.Bucket([]byte("ballast")).Root())
+		return nil
+	})
+	const countAt = 10
+	binary.NativeEndian.PutUint16(s.file[page*pageSize+countAt:], 0)
+	w := s.plant(t, s.file)
+	r := w.Receiver()
+	err := r.Serve(w.Ctx)
+	testenv.WantError(t, err, handoff.ErrDamaged, "inbox.db")
+	if !errors.Is(r.Update(w.Ctx, func(*receiver.Tx) error { return nil }), handoff.ErrStopped) {
+		t.Error("the store went on")
+	}
+}
+
+// A key that damage has lowered can still be in order, and then a search for the
+// true key never meets it. Taking that for absence would run an operation again.
+func TestDamagedKeyDoesNotHideItsRecord(t *testing.T) {
+	t.Parallel()
+	s, tried := inboxSpecimen(t), 0
+	for _, r := range s.rows(t) {
+		id, isRecord := strings.CutPrefix(string(r.key), rig.From+"\x00")
+		if !isRecord || r.inner != nil || tried == 3 {
+			continue
+		}
+		tried++
+		pair := append(bytes.Clone(r.key), r.value...)
+		lowered := bytes.Clone(pair)
+		lowered[len(r.key)-1]--
+		w := s.plant(t, bytes.ReplaceAll(s.file, pair, lowered))
+		opened, err := receiver.Open(w.Ctx, w.ReceiverConfig())
+		if err != nil { // the key is repeated in the page above
+			testenv.WantError(t, err, handoff.ErrDamaged, "inbox.db")
+			tried--
+			continue
+		}
+		served := make(chan error, 1)
+		go func() { served <- opened.Serve(w.Ctx) }()
+		p := w.Connect(rig.Hello(0, 0))
+		p.Send(&wire.Lookup{ID: id})
+		if m, err := p.Message(); err != nil || m.Type() != "error" {
+			t.Errorf("the lookup of %s got %+v, %v", id, m, err)
+		}
+		w.Must(opened.Close())
+		testenv.WantError(t, <-served, handoff.ErrDamaged, "inbox.db")
+	}
+	if tried == 0 {
+		t.Fatal("no key was damaged")
+	}
+}
