@@ -35,6 +35,11 @@ var (
 	droppedLines = []string{"dropped", longLine, "conditional"}
 )
 
+// These refused operations spread each ledger over several blocks.
+const fillers = 40
+
+func filler(n int) handoff.ID { return handoff.ID(fmt.Sprint("filler ", n)) }
+
 // An operation from a script, whose external handler is running when the receiver closes.
 func printOp() *wire.Op {
 	op := rig.Op("print", "page", 0, 0)
@@ -59,6 +64,9 @@ func TestWriteFixture(t *testing.T) {
 	})
 	w.Serve(r)
 	s := w.Sender()
+	for n := range fillers {
+		_ = w.WantRejection(rig.ErrOf(enqueue(s, filler(n), "reject filler").Wait(w.Ctx)), rig.Refusal)
+	}
 	w.WantLine(enqueue(s, "accepted", "accepted"), 1)
 	w.WantLine(enqueue(s, "versioned", "versioned", sender.OnResource("page")), 2)
 	_ = w.WantRejection(rig.ErrOf(enqueue(s, "told", "reject told").Wait(w.Ctx)), rig.Refusal)
@@ -194,6 +202,12 @@ func wantFixtureAnswers(w *rig.World, r *receiver.Receiver, s *sender.Sender) {
 	script := w.Connect(rig.Hello(0, 0))
 	script.Ask(rig.Op("accepted", "accepted", 0, 0), "accepted replayed")
 	script.Ask(rig.Op("accepted", "changed", 0, 0), "mismatch")
+	for n := range fillers {
+		script.Ask(&wire.Lookup{ID: string(filler(n))}, "rejected refused replayed")
+		entry, err := s.Get(filler(n))
+		w.Must(err)
+		_ = w.WantRejection(entry.Err, rig.Refusal)
+	}
 	w.WantLine(w.Enqueue(s, "new"), 7)
 	w.WantJournal(r, slices.Concat(doneLines, droppedLines, []string{"new"})...)
 	if s.Status().Lost {

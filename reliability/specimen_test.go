@@ -30,7 +30,7 @@ type specimen struct {
 
 const (
 	finishedOps = 150
-	pendingOps  = 60
+	pendingOps  = 61
 )
 
 var errWrong = errors.New("a wrong answer")
@@ -115,6 +115,8 @@ func inboxSpecimen(t testing.TB) specimen {
 	r, err := openEcho(w, new(int))
 	w.Must(err)
 	w.Serve(r)
+	_, _, err = ask(w, finishedOps-1) // a lone write is kept apart from the other records
+	w.Must(err)
 	_, truth, err := ask(w, finishedOps)
 	w.Must(errors.Join(err, r.Close()))
 	probe := func(w *rig.World) (openErr, err error) {
@@ -206,7 +208,7 @@ func outboxSpecimen(t testing.TB) specimen {
 	w.Must(enqueueSpecimens(w, s, 1, finishedOps))
 	w.Must(errors.Join(s.Flush(w.Ctx), r.Close()))
 	for n := finishedOps; n < finishedOps+pendingOps; n += 5 {
-		w.Must(enqueueSpecimens(w, s, n+1, n+5))
+		w.Must(enqueueSpecimens(w, s, n+1, min(n+5, finishedOps+pendingOps)))
 	}
 	w.Must(s.Cancel(w.Ctx, handoff.ID(specimenID(finishedOps+7))))
 	truth, err := survey(s)
