@@ -41,7 +41,7 @@ func (r *Receiver) converse(conn *endpoint.Conn) {
 	defer func() {
 		cancel()
 		c.link.Close(err)
-		for range c.bursts { //nolint:revive // waits for the reader
+		for range c.bursts { // waits for the reader
 		}
 		c.share.park(false)
 		c.share.add(-c.share.held)

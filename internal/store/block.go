@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"slices"
+	"sync"
 )
 
 // A block that has outgrown maxInline is cut into blocks of about this size.
@@ -15,6 +16,8 @@ type block struct {
 	entries   []entry
 	changed   bool // it differs from its row
 }
+
+var blockPool = sync.Pool{New: func() any { return new(block) }}
 
 type entry struct {
 	key    []byte

@@ -59,10 +59,11 @@ func (p *Packed) blockFor(key []byte) *block {
 	high, row := p.rowFor(key)
 	b := p.blocks[string(high)]
 	if b == nil {
-		b = &block{high: high, entries: unpack(p.rows.table.tx, make([]entry, 0, 32), row)}
+		b = blockPool.Get().(*block)
+		b.high, b.entries = high, unpack(p.rows.table.tx, b.entries, row)
 		p.blocks[string(high)] = b
 	}
-	if b.low == nil || bytes.Compare(key, b.low) < 0 {
+	if len(b.low) == 0 || bytes.Compare(key, b.low) < 0 {
 		b.low = append(b.low[:0], key...)
 	}
 	p.current = b
@@ -154,7 +155,7 @@ func (p *Packed) Scan(from []byte, fn func(key, value []byte) bool) (stoppedAt [
 
 // flush writes what has changed: as the recent block if it fits there, and else in its place.
 func (p *Packed) flush() {
-	defer func() { *p = Packed{rows: p.rows, meta: p.meta} }()
+	defer p.reset()
 	if !p.written {
 		return
 	}
@@ -169,6 +170,15 @@ func (p *Packed) flush() {
 			b.write(p.rows)
 		}
 	}
+}
+
+func (p *Packed) reset() {
+	for _, b := range p.blocks {
+		clear(b.entries)
+		*b = block{low: b.low[:0], entries: b.entries[:0]}
+		blockPool.Put(b)
+	}
+	*p = Packed{rows: p.rows, meta: p.meta}
 }
 
 func (p *Packed) recent(blocks []*block) (row []byte, fits bool) {

@@ -13,9 +13,9 @@ const (
 	maxTxTime  = 20 * time.Millisecond
 )
 
-const blockSize = 256 << 10
+const slabSize = 256 << 10
 
-var blockPool = sync.Pool{New: func() any { return new([]byte) }}
+var slabPool = sync.Pool{New: func() any { return new([]byte) }}
 
 // A Tx is a bbolt transaction and the library's view of it.
 type Tx struct {
@@ -36,7 +36,7 @@ type Tx struct {
 	finally []func(committed bool)
 
 	pooled bool // the store sees the transaction end, so memory can be reused
-	blocks []*[]byte
+	slabs  []*[]byte
 	free   []byte
 }
 
@@ -136,11 +136,11 @@ func (tx *Tx) Buffer(size int) []byte {
 		return make([]byte, 0, size)
 	}
 	if size > len(tx.free) {
-		block := blockPool.Get().(*[]byte)
-		if size > len(*block) {
-			*block = make([]byte, (size/blockSize+1)*blockSize)
+		slab := slabPool.Get().(*[]byte)
+		if size > len(*slab) {
+			*slab = make([]byte, (size/slabSize+1)*slabSize)
 		}
-		tx.blocks, tx.free = append(tx.blocks, block), *block
+		tx.slabs, tx.free = append(tx.slabs, slab), *slab
 	}
 	buffer := tx.free[:0:size]
 	tx.free = tx.free[size:]
@@ -167,8 +167,8 @@ func (tx *Tx) finish(committed bool) {
 	for _, fn := range tx.finally {
 		fn(committed)
 	}
-	for _, block := range tx.blocks {
-		blockPool.Put(block)
+	for _, slab := range tx.slabs {
+		slabPool.Put(slab)
 	}
-	tx.finally, tx.blocks, tx.free = nil, nil, nil
+	tx.finally, tx.slabs, tx.free = nil, nil, nil
 }
