@@ -19,9 +19,11 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/rig"
 	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/sender"
 )
@@ -35,10 +37,11 @@ type role struct {
 	Receiver bool
 	Syncs    syncPlan
 
-	Index              int // of the sender
-	Enqueued, Answered int // what it reported in its earlier lives
-	UpTo               int // the last operation to enqueue, until a command raises it
-	Batch, Ahead       int // the most in one commit, and without an answer
+	Index              int  // of the sender
+	Enqueued, Answered int  // what it reported in its earlier lives
+	UpTo               int  // the last operation to enqueue, until a command raises it
+	Batch, Ahead       int  // the most in one commit, and without an answer
+	OwnDB              bool // it opens the outbox's file itself, and enqueues in its own transactions
 }
 
 func TestMain(m *testing.M) {
@@ -74,6 +77,7 @@ type child struct {
 	log            *slog.Logger
 	upTo, answered atomic.Int64
 	changed        wait.Signal
+	db             *bbolt.DB
 }
 
 func (c *child) run() {
@@ -139,6 +143,12 @@ func (c *child) send(ctx context.Context) error {
 			say("status", err)
 		}
 	}
+	if c.OwnDB {
+		var err error
+		c.db, err = bbolt.Open(config.Path, 0o600, nil)
+		check(err)
+		config.Path, config.DB = "", c.db
+	}
 	s, err := sender.Open(context.Background(), config)
 	if err != nil {
 		return err
@@ -173,8 +183,17 @@ func (c *child) enqueue(ctx context.Context, s *sender.Sender, batches chan<- []
 		for i := n; i <= last && c.App.kind(i) == c.App.kind(n); i++ {
 			payloads, ids = append(payloads, c.App.work(i)), append(ids, idOf(i))
 		}
-		ops, err := sender.EnqueueAll(context.Background(), s, c.App.kind(n), payloads, sender.WithIDs(ids))
-		switch _, uncertain := errors.AsType[*handoff.UncertainError](err); {
+		var ops []*sender.Op[uint64]
+		var err error
+		if c.db != nil && !failed {
+			err = c.db.Update(func(tx *bbolt.Tx) error {
+				return rig.ErrOf(sender.EnqueueTx(tx, s, c.App.kind(n), payloads[0], sender.WithID(ids[0])))
+			})
+		}
+		if err == nil {
+			ops, err = sender.EnqueueAll(context.Background(), s, c.App.kind(n), payloads, sender.WithIDs(ids))
+		}
+		switch {
 		case err == nil:
 			n += len(ops)
 			say("enqueued", n-1)
@@ -189,9 +208,7 @@ func (c *child) enqueue(ctx context.Context, s *sender.Sender, batches chan<- []
 			return err
 		default: // as a careless app would, it tries once more without reopening
 			say("error", err)
-			if failed = true; uncertain {
-				say("uncertain", n)
-			}
+			failed = true
 		}
 	}
 	return nil

@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/sender"
 )
 
 // The operations of a story: one for each kind of handler, a refusal, and one that grows the files.
@@ -22,6 +24,7 @@ type story struct {
 	ofReceiver bool // the victim; otherwise it is the sender
 	apart      bool // the other side is closed meanwhile, so the work goes by drop file
 	shrinks    bool // it starts with a large backlog, and the syncs count from the rewriting of the file
+	ownDB      bool // the outbox is in the app's database, which exists already
 }
 
 // A mishap is what happens at the chosen sync, and before the power cut that follows.
@@ -37,10 +40,10 @@ func TestEachSync(t *testing.T) {
 	stories := []story{
 		{name: "sender"}, {name: "sender dropping", apart: true},
 		{name: "receiver", ofReceiver: true}, {name: "receiver of drops", ofReceiver: true, apart: true},
-		{name: "sender shrinking", shrinks: true},
+		{name: "sender in its own database", ownDB: true}, {name: "sender shrinking", shrinks: true},
 	}
 	mishaps := []mishap{{"death and reopening", false, true}, {"EIO", true, false}, {"death", false, false}, {"EIO and reopening", true, true}}
-	for _, s := range stories[:size(4, 5)] {
+	for _, s := range stories[:size(4, 6)] {
 		for _, m := range mishaps[:size(2, 4)] {
 			t.Run(s.name+"/"+m.name, func(t *testing.T) { s.hitEachSync(t, m) })
 		}
@@ -61,7 +64,7 @@ func (s story) hitEachSync(t *testing.T, m mishap) {
 		hit = append(hit, cmp.Or(filepath.Ext(path), "folder"))
 	}
 	t.Logf("%d syncs", len(hit))
-	if !slices.Contains(hit, "folder") || !slices.Contains(hit, ".new") || !slices.Contains(hit, ".db") && !s.shrinks {
+	if !slices.Contains(hit, "folder") || !slices.Contains(hit, ".new") && !s.ownDB || !slices.Contains(hit, ".db") && !s.shrinks {
 		t.Errorf("the syncs hit were %q; want those of a folder, a new file and a commit", hit)
 	}
 }
@@ -79,13 +82,16 @@ func (s story) tell(t *testing.T, d *disk, m mishap, n int) (path string) {
 	if s.shrinks {
 		a.Pad, a.Heavy, plan.From = 15<<20, true, ".new"
 	}
+	if s.ownDB {
+		a.Outbox = a.Root
+	}
 	defer os.RemoveAll(a.Root)
 	g := &telling{story: s, witness: newWitness(t, a, 1)}
 	g.prepare()
 	victim := g.live(plan)
 	if faults := victim.said("fault"); len(faults) > 0 {
 		if path = faults[0]; m.eio {
-			wantClearFailure(t, victim, d.dir, path)
+			s.wantClearFailure(t, victim, d.dir, path)
 		} else if victim.mentioned("closed") {
 			t.Fatal("the victim outlived its death")
 		}
@@ -108,7 +114,7 @@ func (s story) tell(t *testing.T, d *disk, m mishap, n int) (path string) {
 }
 
 func (g *telling) startSender(plan syncPlan) *process {
-	r := role{UpTo: storyLength, Syncs: plan}
+	r := role{UpTo: storyLength, Syncs: plan, OwnDB: g.ownDB}
 	if g.apart || g.shrinks {
 		r.Ahead = storyLength
 	}
@@ -116,6 +122,11 @@ func (g *telling) startSender(plan syncPlan) *process {
 }
 
 func (g *telling) prepare() {
+	if g.ownDB {
+		s, err := sender.Open(g.t.Context(), g.senderConfig(0))
+		testenv.Must(g.t, err)
+		testenv.Must(g.t, s.Close())
+	}
 	if g.shrinks || g.ofReceiver && g.apart {
 		p := g.startSender(syncPlan{})
 		testenv.Eventually(g.t, "all is enqueued", func() bool { return g.enqueued(0) == storyLength })
@@ -157,7 +168,7 @@ func (g *telling) live(plan syncPlan) (p *process) {
 	return p
 }
 
-func wantClearFailure(t *testing.T, p *process, disk, path string) {
+func (s story) wantClearFailure(t *testing.T, p *process, disk, path string) {
 	t.Helper()
 	const cause = "input/output error"
 	if filepath.Ext(path) != ".db" {
@@ -167,6 +178,9 @@ func wantClearFailure(t *testing.T, p *process, disk, path string) {
 			t.Errorf("nobody heard of EIO on %s", path)
 		}
 		return
+	}
+	if s.ownDB && p.mentioned("error", cause) && !strings.Contains(p.said("error")[0], "stopped") {
+		return // the commit was the app's own, and so is the choice to go on
 	}
 	if !p.mentioned("error", cause, path) {
 		t.Errorf("after EIO on %s the app was told %q", path, p.said("error"))
