@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// What became of an operation, if it was neither accepted nor a [Rejection].
+// What became of an operation, besides a result or a [Rejection].
 // Test for these and the errors below with [errors.Is].
 var (
 	// ErrPending means that there is no final answer yet. Nothing is lost.
@@ -16,6 +16,9 @@ var (
 	// ErrForgotten means that the operation may have had its effect, and will
 	// not run from now on.
 	ErrForgotten = errors.New("the outcome is not known")
+	// ErrBadResult means that the operation was accepted, and its result does not
+	// fit the sender's type for it.
+	ErrBadResult = errors.New("accepted, but its result cannot be decoded")
 	// ErrNotFound means that the outbox holds no operation with the ID.
 	ErrNotFound = errors.New("no such operation")
 )
@@ -67,7 +70,7 @@ type Rejection struct {
 
 // Reject returns the error by which a handler refuses an operation for good.
 // The handler's writes are undone, and the refusal is stored and replayed.
-// The code is cut to 255 bytes and the message to 4 KiB.
+// An empty code becomes "rejected". The code is cut to 255 bytes and the message to 4 KiB.
 func Reject(code, message string) error {
 	return &Rejection{Code: code, Message: message}
 }

@@ -13,7 +13,9 @@ func NewID() ID {
 }
 
 // A Kind names a type of operation, with payload P and result R. Both are
-// encoded as CBOR, by their `cbor` or `json` field tags.
+// encoded as CBOR, by their `cbor` or `json` field tags. Unexported fields are
+// not sent. A type's MarshalCBOR, MarshalBinary or MarshalText is used, and its
+// MarshalJSON is not.
 type Kind[P, R any] struct {
 	name    string
 	lenient bool

@@ -58,7 +58,7 @@ func (d *decision) setApart(place place, invoke invocation) {
 
 func (s *stream) callExternal() {
 	a := s.apart
-	if s.life.Err() != nil {
+	if s.life.Err() != nil || s.ended {
 		a.err = handoff.Retry(0, errShuttingDown) // there was no call, so its start is taken back
 		return
 	}
@@ -137,12 +137,12 @@ func (s *stream) abandon() {
 }
 
 // windUp stores what is outstanding when nobody is left to answer. An external
-// handler's start is on record, so it gets its call.
+// handler that has yet to be called is not, since the sender may be cancelling.
 func (s *stream) windUp() {
 	if s.busy() && s.apart.place != external {
 		s.apart = nil
 	}
-	if s.settleNow = true; s.busy() || s.settled > 0 {
+	if s.ended, s.settleNow = true, true; s.busy() || s.settled > 0 {
 		if _, _, err := s.step(s.life, nil); err != nil && s.life.Err() == nil {
 			s.log.Warn("cannot store the end of a connection", "from", s.from, "error", err)
 		}

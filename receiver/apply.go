@@ -15,7 +15,8 @@ import (
 // An empty id gets a new one; the same id again gets the stored result.
 //
 // The errors are those of a sender's Wait. For an answer that is not final, such
-// as after a handler's first failure, it is a *[handoff.RetryError].
+// as after a handler's first failure, it is a *[handoff.RetryError]; the next
+// call need not wait.
 func Apply[P, R any](ctx context.Context, r *Receiver, kind handoff.Kind[P, R], id handoff.ID, payload P) (result R, err error) {
 	if id == "" {
 		id = handoff.NewID()
@@ -43,6 +44,7 @@ func (r *Receiver) apply(ctx context.Context, op *wire.Op) (*wire.Result, error)
 	}
 	defer r.work.Done()
 	s := r.newStream(r.name)
+	s.impatient = true
 	for requests := []wire.Message{op}; r.life.Err() == nil || s.busy(); {
 		results, rest, err := s.step(ctx, requests)
 		if err != nil {

@@ -60,9 +60,13 @@ func (d *decision) decide() (wire.Result, invocation) {
 	}
 	call, refusal := d.admit()
 	if call == nil {
+		// These mean that the two apps disagree. The message could quote the payload.
+		if refusal.Code == handoff.CodeUnknownKind || refusal.Code == handoff.CodeBadPayload {
+			d.log.Warn("refused an operation", "code", refusal.Code, "kind", op.Kind, "from", d.from, "id", op.ID)
+		}
 		return d.refuse(refusal), nil
 	}
-	if wait := record.waitLeft(); wait > 0 {
+	if wait := record.waitLeft(); wait > 0 && !d.impatient {
 		return retry(wait, errors.New("the handler failed a moment ago")), nil
 	}
 	return wire.Result{}, call

@@ -250,12 +250,16 @@ func TestFailuresAreCountedAcrossRestarts(t *testing.T) {
 			calls = append(calls, time.Now())
 			return rig.WriteLine(tx, line)
 		})
-		_, err := receiver.Apply(w.Ctx, r, kind, "a", "fail")
+		w.Serve(r)
+		p := w.Connect(rig.Hello(1, 0))
+		p.Send(ofKind(kind, "a", "fail", 1, 0))
+		answer := rig.Describe(rig.Next[*wire.Result](p))
 		w.WantJournal(r)
 		w.Must(r.Close())
-		if !errors.Is(err, handoff.ErrPending) || len(calls) > 3 {
-			w.WantRejection(err, handoff.CodeFailed)
+		if answer == "rejected failed" {
 			break
+		} else if answer != "retry" || len(calls) > 3 {
+			t.Fatalf("got %s after %d calls", answer, len(calls))
 		}
 		time.Sleep(30 * time.Millisecond) // sooner than the receiver asks
 	}

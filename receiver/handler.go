@@ -50,8 +50,12 @@ func Handle[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(tx *Tx, 
 // a follow-up with sender.EnqueueTx. The handler must leave alone the buckets
 // that start with "handoff:". The context is as [Tx.Context].
 func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, tx *bbolt.Tx, call Call, payload P) (R, error)) {
-	register(r, kind, ownCommit, func(tx *Tx, payload P) (R, error) {
-		return handle(tx.Context(), tx.store.Bolt, tx.call, payload)
+	register(r, kind, ownCommit, func(tx *Tx, payload P) (result R, err error) {
+		err = tx.store.CallRaw(func() (err error) {
+			result, err = handle(tx.Context(), tx.store.Bolt, tx.call, payload)
+			return err
+		})
+		return result, err
 	})
 }
 
@@ -61,8 +65,11 @@ func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx 
 // key with the effect and look for it first.
 //
 // Return [handoff.Reject] or [handoff.Retry] only if the call had no effect. After
-// three other failures the sender gets [handoff.ErrForgotten]. The handler runs
-// outside any transaction, and for several senders at once. The context ends when
+// three other failures the sender gets [handoff.ErrForgotten]. Once a call may
+// have had its effect, neither a deadline nor Cancel ends the operation: only the
+// handler's answer does.
+//
+// The handler runs outside any transaction, and for several senders at once. The context ends when
 // the receiver shuts down. An operation that names a resource is refused.
 func HandleExternal[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, call Call, payload P) (R, error)) {
 	register(r, kind, external, func(tx *Tx, payload P) (R, error) {

@@ -15,6 +15,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -24,6 +25,7 @@ import (
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/wait"
+	"github.com/localhandoff/handoff/wire"
 )
 
 // checkEvery is how often an idle receiver looks at its socket and drop folder.
@@ -70,7 +72,8 @@ type Receiver struct {
 	serving  bool
 	work     sync.WaitGroup // Serve and Apply
 
-	running     sync.Map // the keys whose external handlers are running
+	running     sync.Map                // the keys whose external handlers are running
+	handling    atomic.Pointer[wire.Op] // whose handler holds the transaction
 	memory      budget
 	lookAtDrops wait.Signal
 	afterCommit callback.Queue
@@ -197,6 +200,7 @@ func (r *Receiver) watch() error {
 			r.log.Warn("cannot listen again", "error", err)
 		}
 		r.lookAtDrops.Raise()
+		r.reportStuck()
 	}
 }
 

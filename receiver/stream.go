@@ -8,6 +8,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -26,6 +27,9 @@ type stream struct {
 	outbox   outboxID
 	marksKey []byte // nil for a sender without an outbox
 	pid      int
+
+	ended     bool // nobody is left to answer
+	impatient bool // a handler that has failed gets no rest
 
 	// What the sender has settled rides on other writes, and gets a commit only
 	// when nothing else has come.
@@ -79,7 +83,11 @@ func (r *Receiver) greet(m wire.Message) (*stream, *wire.Welcome, error) {
 		return nil
 	})
 	if errors.Is(err, handoff.ErrDiskFull) && !loss {
-		err = nil // settled can wait, and the operations will be told to
+		// settled can wait. What was read may have been rolled back, though.
+		err = s.transact(r.life, r.store.Alone, func(d *decision) error {
+			welcome.Last, welcome.Lost = d.marks.last, d.marks.lost
+			return nil
+		})
 	}
 	if loss && err == nil {
 		r.log.Warn("this store is older than a sender's outbox, so it was wiped or restored", "from", s.from)
@@ -212,6 +220,8 @@ func (d *decision) operation(op *wire.Op) {
 func (d *decision) invoke(call invocation) (body []byte, err error) {
 	began := d.tx.Elapsed()
 	tx := &Tx{ctx: d.inside, call: d.callOf(d.op), undo: d.undo[:0]}
+	d.handling.Store(d.op)
+	defer d.handling.Store(nil)
 	err = d.run(d.tx, tx, func(tx *Tx) (err error) {
 		body, err = call(tx)
 		return err
@@ -221,6 +231,13 @@ func (d *decision) invoke(call invocation) (body []byte, err error) {
 		d.log.Warn("a slow handler held up the store", "kind", d.op.Kind, "from", d.from, "id", d.op.ID, "took", took)
 	}
 	return body, err
+}
+
+// reportStuck logs a handler that holds the store and may never return.
+func (r *Receiver) reportStuck() {
+	if op := r.handling.Load(); op != nil && wait.Sleep(r.life, slowHandler) && r.handling.Load() == op {
+		r.log.Warn("a handler is still holding the store; is it waiting for a transaction or a result?", "kind", op.Kind, "id", op.ID)
+	}
 }
 
 func (s *stream) callOf(op *wire.Op) Call {

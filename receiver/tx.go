@@ -3,6 +3,7 @@ package receiver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -123,7 +124,8 @@ func (tx *Tx) AfterCommit(fn func()) {
 	tx.afterCommit = append(tx.afterCommit, fn)
 }
 
-// Version returns the version of a resource, which is 0 while it has none.
+// Version returns the version of a resource, which is 0 while it has none. An
+// operation that names the resource bumps it after its handler has returned.
 func (tx *Tx) Version(resource string) uint64 { return version(tx.live(), resource) }
 
 // Bump gives a resource a version that it never had, and returns it. Call it
@@ -144,16 +146,20 @@ func (tx *Tx) Bump(resource string) uint64 {
 // If fn returns an error or panics, its writes are undone and Update does the
 // same. fn may run on another goroutine.
 func (r *Receiver) Update(ctx context.Context, fn func(*Tx) error) error {
+	if err := store.Usable(ctx); err != nil {
+		return fmt.Errorf("updating the store: %w", err)
+	}
 	return rethrow(r.store.Do(ctx, func(stx *store.Tx) error {
 		return r.run(stx, &Tx{ctx: store.Inside(ctx)}, fn)
 	}))
 }
 
 // View runs fn on a snapshot of the store, without waiting for writers. fn
-// should not wait for anything either.
+// should not wait for anything either. The snapshot can hold a commit whose sync
+// is still under way. A handler must read through its own Tx.
 func (r *Receiver) View(ctx context.Context, fn func(*Tx) error) error {
 	if err := store.Usable(ctx); err != nil {
-		return err
+		return fmt.Errorf("viewing the store: %w", err)
 	}
 	return rethrow(r.store.View(func(stx *store.Tx) error {
 		return r.run(stx, &Tx{ctx: store.Inside(ctx)}, fn)

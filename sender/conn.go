@@ -3,11 +3,9 @@ package sender
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/link"
 	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
@@ -48,7 +46,10 @@ func (c *connection) run(ctx context.Context) error {
 	select {
 	case err = <-readErr:
 	default:
-		defer func() { <-readErr }()
+		defer func() {
+			c.hangUp()
+			<-readErr
+		}()
 		if intact && ctx.Err() != nil {
 			c.signOff(context.WithoutCancel(ctx))
 		}
@@ -74,6 +75,9 @@ func (c *connection) write(ctx context.Context) (intact bool, err error) {
 	defer timer.Stop()
 	var alarm time.Time // when the timer is set to fire, if it is
 	for ctx.Err() == nil {
+		if c.recalled() {
+			return true, errRecall
+		}
 		ops, settled, behind, due := c.plan()
 		if len(ops) > 0 || settled > c.settled {
 			if err := c.send(ops, settled); err != nil {
@@ -126,6 +130,14 @@ func (c *connection) plan() (ops []wire.Op, settled uint64, behind bool, due tim
 	return c.ops, settled, w.loaded < c.stored.last && (w.room() >= loadBytes || w.room() > 0 && len(w.items) == 0), due
 }
 
+var errRecall = errors.New("an operation in flight was cancelled")
+
+func (c *connection) recalled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.window.recall
+}
+
 func (c *connection) silent() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -151,85 +163,4 @@ func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
 		return nil
 	}
 	return c.link.Write(frames, patience)
-}
-
-func (c *connection) read(ctx context.Context) error {
-	var results []*wire.Result
-	for noDrops := false; ; {
-		result, err := c.readResult()
-		if err == nil {
-			if results = append(results, result); c.link.Ready() {
-				continue
-			}
-		}
-		// A drop file that outlived its answers could run again in a wiped receiver.
-		if !noDrops && slices.ContainsFunc(results, func(r *wire.Result) bool { return r.Status.Final() }) {
-			if err := c.clearDrops(ctx); err != nil {
-				return err
-			}
-			noDrops = true
-		}
-		if err := errors.Join(c.take(results), err); err != nil {
-			return err
-		}
-		clear(results)
-		results = results[:0]
-	}
-}
-
-func (c *connection) readResult() (*wire.Result, error) {
-	if _, err := c.link.Size(); err != nil {
-		return nil, err
-	}
-	m, err := c.link.Read()
-	if err != nil {
-		return nil, err
-	}
-	result, ok := m.(*wire.Result)
-	if !ok {
-		return nil, unexpected(m)
-	}
-	return result, nil
-}
-
-// take hands answers to the callers that wait for them, before they are stored.
-// If the process dies first, the receiver gives them again.
-func (s *Sender) take(results []*wire.Result) (err error) {
-	now := time.Now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.store.Rousing()
-	defer s.store.Awake()
-	w := &s.window
-	for _, result := range results {
-		var it *item
-		if it, err = w.take(result, now); err != nil {
-			break
-		}
-		if it != nil {
-			if it.result = result; it.standIn {
-				it.result = damagedResult(result)
-			}
-			s.unstored = append(s.unstored, it)
-			// An answer that nobody waits for reaches the app only when it is stored.
-			s.urgent = !s.wake(it) && s.config.OnResult != nil || s.urgent
-		}
-	}
-	s.peer.heard = now
-	s.recordSoon(now)
-	if w.sent < len(w.items) || w.loaded < s.stored.last {
-		s.toSend.Raise()
-	}
-	s.progress.Raise()
-	s.statusChanged()
-	return err
-}
-
-// damagedResult is what the answer to a stand-in says of the operation that it stood for.
-func damagedResult(answer *wire.Result) *wire.Result {
-	result := &wire.Result{ID: answer.ID, Status: wire.Forgotten, Code: handoff.CodeDamaged, Message: "its entry in the outbox is damaged"}
-	if answer.Status == wire.Rejected {
-		result.Status = wire.Rejected
-	}
-	return result
 }

@@ -35,11 +35,7 @@ func (s *Sender) drop(ctx context.Context) error {
 	}
 	s.dropping.Lock()
 	defer s.dropping.Unlock()
-	files, err := s.ownDrops()
-	if err == nil && slices.ContainsFunc(files, func(f endpoint.DropFile) bool { return f.Bad }) {
-		err = s.removeDrops(ctx, files)
-	}
-	if err != nil {
+	if err := s.removeIfBad(ctx); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -52,6 +48,22 @@ func (s *Sender) drop(ctx context.Context) error {
 		if err = ctx.Err(); err == nil {
 			after, err = s.dropSome(ctx, hello, after, upTo)
 		}
+	}
+	return err
+}
+
+// removeIfBad has everything dropped again if the receiver has set a file aside.
+// An app that stays open can leave thousands of files, so looking gets only a
+// small share of its time.
+func (s *Sender) removeIfBad(ctx context.Context) error {
+	began := time.Now()
+	if began.Before(s.listAfter) {
+		return nil
+	}
+	files, err := s.ownDrops()
+	s.listAfter = began.Add(time.Duration(len(files)) * 10 * time.Millisecond)
+	if err == nil && slices.ContainsFunc(files, func(f endpoint.DropFile) bool { return f.Bad }) {
+		err = s.removeDrops(ctx, files)
 	}
 	return err
 }
@@ -75,12 +87,10 @@ func (s *Sender) dropSome(ctx context.Context, hello *wire.Hello, after, upTo ui
 	})
 }
 
-func (s *Sender) publish(first uint64, messages []wire.Message) (err error) {
-	var data []byte
-	for _, m := range messages {
-		if data, err = wire.Append(data, m); err != nil {
-			return err
-		}
+func (s *Sender) publish(first uint64, messages []wire.Message) error {
+	data, err := wire.Append(nil, messages...)
+	if err != nil {
+		return err
 	}
 	if _, err := s.endpoint.PublishDrop(s.identity, first, data); err != nil {
 		return fmt.Errorf("leaving work for %s: %w", s.config.To, err)

@@ -34,7 +34,8 @@ type Entry struct {
 	Cancelled bool
 
 	// Payload is CBOR. It is kept while the operation is pending, or is refused
-	// and the app has not been told. OnResult always gets it. Otherwise it is nil.
+	// and the app has not been told. OnResult always gets it, so it is also
+	// kept while that is due. Otherwise it is nil.
 	Payload []byte
 	// Result is CBOR, if the operation was accepted.
 	Result []byte
@@ -203,6 +204,8 @@ func (s *Sender) Dismiss(ctx context.Context, id handoff.ID) error {
 // Cancel records a request that an operation should not run, and returns. The
 // operation's answer says whether that came in time: it is a rejection with
 // [handoff.CodeCancelled] if so. For a finished operation Cancel does nothing.
+//
+// It is too late once an external handler may have had its effect.
 func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
 	var row indexRow
 	err := s.update(ctx, func(o *outbox) (err error) {

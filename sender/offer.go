@@ -3,6 +3,7 @@ package sender
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,8 @@ type Tx struct {
 	*bbolt.Tx
 	// Sender is for [EnqueueTx]. A callback can run before [Open] has returned it.
 	Sender *Sender
+
+	store *store.Tx
 }
 
 // Context returns a context with which a call of this library that would wait
@@ -52,9 +55,9 @@ func (s *Sender) offer(ctx context.Context, prepare func(*outbox) []func(*Tx) er
 	err = s.store.Alone(ctx, func(tx *store.Tx) error {
 		callbacks := prepare(s.outboxOf(tx))
 		tx.Flush() // a callback that enqueues must find the state written
-		app := &Tx{tx.Bolt, s}
+		app := &Tx{tx.Bolt, s, tx}
 		for i, callback := range callbacks {
-			if err := store.Call(func() error { return callback(app) }); err != nil {
+			if err := callback(app); err != nil {
 				return &callbackError{err, i}
 			}
 		}
@@ -62,13 +65,35 @@ func (s *Sender) offer(ctx context.Context, prepare func(*outbox) []func(*Tx) er
 	})
 	if failure, ok := errors.AsType[*callbackError](err); ok {
 		s.warn(ctx, "a callback failed, and will be called again", failure)
+		s.setCallbackErr(failure.error)
 		return failure, nil
 	}
 	return nil, err
 }
 
 func (s *Sender) onResult(entry Entry) func(*Tx) error {
-	return func(tx *Tx) error { return s.config.OnResult(tx, entry) }
+	return func(tx *Tx) error {
+		if err := tx.store.CallRaw(func() error { return s.config.OnResult(tx, entry) }); err != nil {
+			return fmt.Errorf("OnResult for %q: %w", entry.ID, err)
+		}
+		return nil
+	}
+}
+
+func (s *Sender) onLost(tx *Tx) error {
+	if err := tx.store.CallRaw(func() error { return s.config.OnLost(tx) }); err != nil {
+		return fmt.Errorf("OnLost: %w", err)
+	}
+	return nil
+}
+
+func (s *Sender) setCallbackErr(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil || s.callbackErr != nil {
+		s.callbackErr = err
+		s.statusChanged()
+	}
 }
 
 // offerAnswers gives OnResult the answers that are waiting, as they are stored.
@@ -111,6 +136,7 @@ func (s *Sender) offerHeld(ctx context.Context) error {
 	} else {
 		s.offers.backoff = wait.Backoff{}
 		s.offers.retryAt.Store(nil)
+		s.setCallbackErr(nil)
 	}
 	return nil
 }
@@ -124,7 +150,7 @@ func (s *Sender) offerLost(ctx context.Context) (failed bool, err error) {
 	}
 	failure, err := s.offer(ctx, func(o *outbox) []func(*Tx) error {
 		o.lostUntold = false
-		return []func(*Tx) error{s.config.OnLost}
+		return []func(*Tx) error{s.onLost}
 	})
 	return failure != nil, err
 }

@@ -31,6 +31,7 @@ const (
 // WithID names the operation, in place of a new UUIDv7. Enqueueing the same ID
 // and content again, even after a restart, returns the same operation. The same
 // ID with another kind, payload, resource or version is [handoff.ErrMismatch].
+// The first deadline stands, and so does a refusal.
 //
 // An ID is remembered for at least the retention period after its operation has finished.
 func WithID(id handoff.ID) Option { return Option{sets: setsID, id: id} }

@@ -42,7 +42,7 @@ type state struct {
 	refused            uint64 // held operations that were not accepted
 
 	lostUntold bool // OnLost has yet to hear of lost
-	watched    bool // the app has an OnResult, so no other program may consume its answers
+	watched    bool // the app has had an OnResult, so a program without one holds accepted answers for it
 }
 
 func newOutbox(tx *store.Tx) {

@@ -178,3 +178,32 @@ func (o *outbox) trim(table store.TableID) {
 	})
 	o.tx.Rows(table).DeleteAll(keys)
 }
+
+// oldestOnly has load make sure of the one operation that [Status] shows.
+const oldestOnly = 1
+
+// load adds about limit bytes to the window from the queue, as far as there is room.
+func (s *Sender) load(limit int) error {
+	s.loading.Lock()
+	defer s.loading.Unlock()
+	s.mu.Lock()
+	after, upTo, room := s.window.loaded, s.stored.last, s.window.room()
+	enough := limit == oldestOnly && len(s.window.items) > 0
+	s.mu.Unlock()
+	if after >= upTo || room <= 0 || enough {
+		return nil
+	}
+	items, err := s.readSome(after, upTo, min(limit, room))
+	for _, it := range items {
+		if it.standIn {
+			s.log.Error("an entry of the outbox is damaged", "file", s.store.Path, "id", it.ID)
+		} else {
+			it.fingerprint = it.Fingerprint()
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.window.extend(items)
+	s.statusChanged()
+	return err
+}

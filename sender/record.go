@@ -77,7 +77,7 @@ func (s *Sender) untilRecordIsDue() time.Duration {
 
 func (s *Sender) pressing() bool {
 	w := &s.window
-	return s.urgent || len(s.unstored) >= recordAt || len(s.unstored) > 0 && w.room() < loadBytes && w.loaded < s.stored.last && len(s.unstored) >= len(w.items)
+	return s.urgent || s.answerBytes >= windowBytes/2 || len(s.unstored) >= recordAt || len(s.unstored) > 0 && w.room() < loadBytes && w.loaded < s.stored.last && len(s.unstored) >= len(w.items)
 }
 
 // recordSoon notes that there may be something to store.
@@ -188,6 +188,7 @@ func (s *Sender) forget(recorded []*item, released []uint64) {
 	}
 	for _, it := range recorded {
 		s.window.bytes -= it.cost()
+		s.answerBytes -= len(it.result.Body) + len(it.result.Message)
 		s.drained += int64(it.cost())
 	}
 	for _, stamp := range released {
@@ -196,4 +197,5 @@ func (s *Sender) forget(recorded []*item, released []uint64) {
 	s.unstored = append([]*item(nil), s.unstored[len(recorded):]...) // others hold snapshots of the old one
 	s.oldest, s.urgent = time.Time{}, s.urgent && len(s.unstored) > 0
 	s.recordSoon(time.Now())
+	s.hasRoom.Raise()
 }

@@ -59,6 +59,7 @@ type Config struct {
 	// OnResult is given each final answer, in order, in the transaction that
 	// records it. So its writes to tx happen once, even across a restart. If it
 	// returns an error or panics, they are undone and the answer is offered again.
+	// Later answers wait behind it without limit, so return nil for a refusal too.
 	// It may be called again for an answer whose transaction was not committed.
 	OnResult func(tx *Tx, entry Entry) error
 	// OnLost is called in the same way when the receiver turns out to have lost
@@ -92,25 +93,29 @@ type Sender struct {
 
 	toSend    wait.Signal   // there may be something to send
 	toRecord  wait.Signal   // there may be something to store
+	hasRoom   wait.Signal   // answers have been stored
 	progress  wait.Signal   // Close may have waited long enough
 	recording chan struct{} // a lock for which a context can stop waiting
 	offers    offers
 	loading   sync.Mutex // keeps Cancel out between reading the queue and filling the window
 	dropping  sync.Mutex // guards the outbox's files in the drop folder
+	listAfter time.Time  // when that folder is next worth searching for files that were set aside
 
-	mu       sync.Mutex
-	stored   state // as of the last commit
-	window   window
-	unstored []*item // answered, and not yet recorded
-	waiters  map[uint64]*waiter
-	told     map[uint64]string // refusals that Wait has returned and that are not yet released, by stamp
-	oldest   time.Time         // when the first of unstored or told came
-	urgent   bool              // OnResult is waiting for some of unstored
-	timed    bool              // keepRecords has set its timer, and needs no signal
-	drained  int64             // bytes finished since the store was last tidied
-	peer     peer
-	reported reported
-	ended    error // why no more answers will come
+	mu          sync.Mutex
+	stored      state // as of the last commit
+	window      window
+	unstored    []*item // answered, and not yet recorded
+	waiters     map[uint64]*waiter
+	told        map[uint64]string // refusals that Wait has returned and that are not yet released, by stamp
+	oldest      time.Time         // when the first of unstored or told came
+	urgent      bool              // OnResult is waiting for some of unstored
+	timed       bool              // keepRecords has set its timer, and needs no signal
+	answerBytes int               // in the bodies and messages of unstored
+	drained     int64             // bytes finished since the store was last tidied
+	peer        peer
+	reported    reported
+	callbackErr error
+	ended       error // why no more answers will come
 }
 
 // Open opens the outbox, and starts to deliver what it holds. The receiver need
@@ -121,7 +126,7 @@ func Open(ctx context.Context, config Config) (*Sender, error) {
 	config.MaxPending = cmp.Or(config.MaxPending, 1_000_000)
 	config.MaxPendingBytes = cmp.Or(config.MaxPendingBytes, 1<<30)
 	s := &Sender{
-		config: config, toSend: wait.NewSignal(), toRecord: wait.NewSignal(), progress: wait.NewSignal(),
+		config: config, toSend: wait.NewSignal(), toRecord: wait.NewSignal(), progress: wait.NewSignal(), hasRoom: wait.NewSignal(),
 		recording: make(chan struct{}, 1), waiters: map[uint64]*waiter{}, told: map[uint64]string{},
 	}
 	if err := s.open(ctx); err != nil {
@@ -209,7 +214,7 @@ func (s *Sender) shutDown() error {
 	s.closed.Store(true)
 	// This also waits for a transaction that has enqueued and is still committing.
 	err = cmp.Or(s.update(ctx, func(*outbox) error { return nil }), err)
-	if err == nil {
+	if s.listAfter = (time.Time{}); err == nil {
 		err = s.drop(ctx)
 	}
 	s.end(handoff.ErrClosed)

@@ -18,7 +18,7 @@ type Status struct {
 	Err error
 
 	Pending int // operations with no final answer
-	Refused int // operations that [Sender.Refused] yields
+	Refused int // operations that [Sender.Refused] yields, so none that Wait or OnResult has given
 
 	// Head is the oldest pending operation, behind which the others wait.
 	Head     handoff.ID
@@ -29,6 +29,8 @@ type Status struct {
 	// Lost says that the receiver has lost operations that it had answered, and
 	// that [Config.OnLost] has yet to deal with that.
 	Lost bool
+	// CallbackErr is why [Config.OnResult] or [Config.OnLost] last failed, until it succeeds.
+	CallbackErr error
 
 	// What the receiver said of itself when it was last reached.
 	Kinds     []string
@@ -41,7 +43,7 @@ func (s *Sender) Status() Status {
 	defer s.mu.Unlock()
 	status := Status{
 		Connected: s.peer.connected, Err: s.peer.err, Pending: s.pending(), Refused: s.refused(),
-		Lost: s.stored.lostUntold, Kinds: slices.Clone(s.peer.kinds), Retention: s.peer.retention,
+		Lost: s.stored.lostUntold, CallbackErr: s.callbackErr, Kinds: slices.Clone(s.peer.kinds), Retention: s.peer.retention,
 	}
 	if s.ended != nil {
 		status.Connected, status.Err = false, s.ended

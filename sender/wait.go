@@ -25,13 +25,17 @@ type Op[R any] struct {
 func (op *Op[R]) ID() handoff.ID { return handoff.ID(op.id) }
 
 // Wait returns the operation's result, once there is a final answer. It may be
-// called again while the sender is open. The error is one of:
+// called again while the sender is open and the operation is retained. An error
+// about the operation is one of:
 //
 //   - a *[handoff.Rejection]: the operation had no effect, and never will.
 //   - [handoff.ErrMismatch]: the receiver knows the ID as another operation.
 //   - [handoff.ErrForgotten]: the outcome cannot be known.
+//   - [handoff.ErrBadResult]: it was accepted, but its result does not fit R.
 //   - [handoff.ErrPending], along with the reason, such as ctx's error: the
 //     operation is still in the outbox, and nothing is lost.
+//
+// Any other, such as [handoff.ErrClosed], says nothing about its outcome.
 func (op *Op[R]) Wait(ctx context.Context) (result R, err error) {
 	s := op.sender
 	answer, err := s.await(ctx, op.stamp, true)
@@ -48,7 +52,8 @@ func (op *Op[R]) Wait(ctx context.Context) (result R, err error) {
 
 // Flush waits until all that was enqueued before it has a final answer, and the
 // answers are stored. They need not be accepted; see [Sender.Refused]. If ctx
-// ends first, the error matches [handoff.ErrPending].
+// ends first, the error matches [handoff.ErrPending]. Flush does not wait for an
+// OnResult that keeps failing.
 func (s *Sender) Flush(ctx context.Context) error {
 	s.mu.Lock()
 	last := s.stored.last
@@ -148,7 +153,8 @@ func (s *Sender) stillPending(cause error) error {
 	case s.peer.err != nil:
 		return fmt.Errorf("%w; %w", err, s.peer.err)
 	case s.window.why != nil:
-		return fmt.Errorf("%w; %s put off %q: %w", err, s.config.To, s.window.why.ID, outcome.Err(s.window.why))
+		// As text: a handler that returned a RetryError from here would claim to have had no effect.
+		return fmt.Errorf("%w; %s put off %q: %s", err, s.config.To, s.window.why.ID, outcome.Err(s.window.why).Error())
 	}
 	return err
 }

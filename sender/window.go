@@ -36,6 +36,7 @@ type window struct {
 	resume  time.Time    // when it may be sent again
 	backoff wait.Backoff
 
+	recall     bool // the connection should be given up
 	sentCancel bool // it is known to have gone out cancelled
 }
 
@@ -53,7 +54,7 @@ func (w *window) extend(items []*item) {
 
 // reconnect starts over at the oldest operation.
 func (w *window) reconnect() {
-	w.sent, w.discard, w.limit, w.why, w.resume = 0, nil, 0, nil, time.Time{}
+	w.sent, w.discard, w.limit, w.why, w.resume, w.recall = 0, nil, 0, nil, time.Time{}, false
 }
 
 func (w *window) inFlight() int { return w.sent + len(w.discard) }
@@ -122,12 +123,17 @@ func (w *window) take(result *wire.Result, now time.Time) (*item, error) {
 	return it, nil
 }
 
-// cancel marks an operation, and ends its wait if it is the oldest.
+// cancel marks an operation. If that is the oldest, its wait ends. If it is in
+// flight behind others, which may be slow, only a new connection can call it back.
 func (w *window) cancel(stamp uint64) {
 	if i, found := search(w.items, stamp); found {
-		if w.items[i].Cancel = true; i == 0 {
+		it := w.items[i]
+		if i == 0 {
 			w.resume = time.Time{}
+		} else if i < w.sent && !it.Cancel {
+			w.recall = true
 		}
+		it.Cancel = true
 	}
 }
 

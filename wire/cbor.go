@@ -19,6 +19,7 @@ func encoder(nils cbor.NilContainersMode) cbor.UserBufferEncMode {
 	options := cbor.CoreDetEncOptions()
 	options.Time = cbor.TimeRFC3339Nano
 	options.NilContainers = nils
+	options.TextMarshaler = cbor.TextMarshalerTextString
 	return must(options.UserBufferEncMode())
 }
 
@@ -30,6 +31,7 @@ func decoder(depth, items, pairs int, unknown cbor.ExtraDecErrorCond) cbor.DecMo
 		MaxArrayElements:  items,
 		MaxMapPairs:       pairs,
 		ExtraReturnErrors: unknown,
+		TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 	}.DecMode())
 }
 

@@ -27,9 +27,19 @@ type scratch struct {
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
-// Append adds m to dst as one frame, with its length, in deterministic CBOR.
-// If m breaks the protocol, it returns dst unchanged and an error.
-func Append(dst []byte, m Message) ([]byte, error) {
+// Append adds each message to dst as a frame, with its length, in deterministic
+// CBOR. If one breaks the protocol, it returns dst unchanged and an error.
+func Append(dst []byte, messages ...Message) (frames []byte, err error) {
+	frames = dst
+	for _, m := range messages {
+		if frames, err = appendFrame(frames, m); err != nil {
+			return dst, err
+		}
+	}
+	return frames, nil
+}
+
+func appendFrame(dst []byte, m Message) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return dst, fmt.Errorf("%s: %w", m.Type(), err)
 	}

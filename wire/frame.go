@@ -10,14 +10,11 @@ import (
 const lengthSize = 4
 
 // Write sends the messages as frames, in one write.
-func Write(w io.Writer, messages ...Message) (err error) {
-	var frames []byte
-	for _, m := range messages {
-		if frames, err = Append(frames, m); err != nil {
-			return err
-		}
+func Write(w io.Writer, messages ...Message) error {
+	frames, err := Append(nil, messages...)
+	if err == nil {
+		_, err = w.Write(frames)
 	}
-	_, err = w.Write(frames)
 	return err
 }
 

@@ -82,7 +82,7 @@ func partsOf(value item) map[string]item {
 func fieldType(t reflect.Type, key string, byIndex bool) reflect.Type {
 	index := 0
 	for _, field := range reflect.VisibleFields(t) {
-		tag := cmp.Or(field.Tag.Get("cbor"), field.Tag.Get("json"))
+		tag := tagOf(field)
 		name, _, _ := strings.Cut(tag, ",")
 		if !field.IsExported() || tag == "-" || field.Anonymous && name == "" && field.Type.Kind() == reflect.Struct {
 			continue

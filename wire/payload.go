@@ -11,7 +11,7 @@ import (
 
 // Marshal encodes a payload or a result's body, deterministically. It refuses a
 // value that takes more than limit bytes, or that could not be decoded again,
-// such as one with invalid UTF-8.
+// such as one with invalid UTF-8 or a struct that exports nothing.
 func Marshal[T any](v T, limit int) ([]byte, error) {
 	data, err := valueEncoder.Marshal(v)
 	if err != nil {
@@ -21,6 +21,9 @@ func Marshal[T any](v T, limit int) ([]byte, error) {
 		return nil, err
 	}
 	if traitsOf(reflect.TypeFor[T]()).irregular {
+		if t := findOpaque(reflect.ValueOf(v)); t != nil {
+			return nil, fmt.Errorf("%s would arrive empty: it has no exported field, and no MarshalText, MarshalBinary or MarshalCBOR", t)
+		}
 		err = lenientValue.Unmarshal(data, new(T))
 	} else if err = lenientValue.Wellformed(data); err == nil && !validText(data) {
 		err = errors.New("it holds text that is not valid UTF-8")

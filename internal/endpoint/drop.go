@@ -170,9 +170,6 @@ func (e *Endpoint) HasDrop(f DropFile) bool {
 
 // RemoveDrops durably deletes drop files. One that is already gone is fine.
 func (e *Endpoint) RemoveDrops(drops ...DropFile) error {
-	if len(drops) == 0 {
-		return nil
-	}
 	var errs []error
 	for _, f := range drops {
 		path, err := e.dropPath(f)

@@ -91,11 +91,16 @@ func timedOut(err error, what string, limit time.Duration) error {
 
 // Write sends frames, and fails if the peer has not taken them within limit.
 func (l *Link) Write(frames []byte, limit time.Duration) error {
+	l.Allow(limit)
+	_, err := l.conn.Write(frames)
+	return err
+}
+
+// Allow gives a write that is under way this long from now. Any goroutine may call it.
+func (l *Link) Allow(limit time.Duration) {
 	if _ = l.conn.SetWriteDeadline(time.Now().Add(limit)); l.ending.Err() != nil {
 		l.hurry()
 	}
-	_, err := l.conn.Write(frames)
-	return err
 }
 
 // Send writes one message.

@@ -60,7 +60,13 @@ func Err(r *wire.Result) error {
 		return fmt.Errorf("operation %q: %w%s%s", r.ID, handoff.ErrForgotten, detail(r.Code), detail(r.Message))
 	}
 	wait := time.Duration(min(r.Wait, 1<<40)) * time.Millisecond
-	return handoff.Retry(wait, errors.New(wire.Fit(string(r.Status), wire.MaxText)+detail(r.Message)))
+	switch {
+	case r.Status != wire.Retry:
+		return handoff.Retry(wait, errors.New(wire.Fit(string(r.Status), wire.MaxText)+detail(r.Message)))
+	case r.Message != "":
+		return handoff.Retry(wait, errors.New(r.Message))
+	}
+	return handoff.Retry(wait, nil)
 }
 
 func detail(s string) string {
@@ -82,7 +88,7 @@ func Value[R any](r *wire.Result) (value R, err error) {
 // Decode reads the body of an accepted result into v. No body leaves v as it is.
 func Decode(id string, body []byte, v any) error {
 	if err := wire.UnmarshalResult(body, v); err != nil {
-		return fmt.Errorf("operation %q was accepted, but its result cannot be decoded: %w", id, err)
+		return fmt.Errorf("operation %q was %w: %w", id, handoff.ErrBadResult, err)
 	}
 	return nil
 }

@@ -29,9 +29,9 @@ func damaged(path string, cause any) error {
 	return fmt.Errorf("%s is %w (%v); restore it from a backup", path, handoff.ErrDamaged, cause)
 }
 
-// IsDamage tells a panic about the store from a bug in the app's code that ran
+// isDamage tells a panic about the store from a bug in the app's code that ran
 // in a transaction. Call it in the deferred function that recovered p.
-func IsDamage(p any) bool {
+func isDamage(p any) bool {
 	switch p := p.(type) {
 	case damage, interface{ Addr() uintptr }: // the latter is a fault in the mapped file
 		return true
@@ -61,7 +61,7 @@ func catch(path string, fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if p := recover(); p != nil {
-			if !IsDamage(p) {
+			if !isDamage(p) {
 				panic(p)
 			}
 			err = found{damaged(path, p)}
@@ -84,28 +84,3 @@ func (s *Store) guard(fn func() error) error {
 	}
 	return err
 }
-
-// Call runs the app's code inside a transaction. A panic in it becomes a
-// *[PanicError], unless it is about the store.
-func Call(fn func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			if IsDamage(p) {
-				Damage("%v", p)
-			}
-			err = NewPanicError(p)
-		}
-	}()
-	return fn()
-}
-
-// A PanicError is a panic in the app's code.
-type PanicError struct {
-	Value any
-	Stack string
-}
-
-// NewPanicError records p with the stack. Call it where p was recovered.
-func NewPanicError(p any) *PanicError { return &PanicError{p, string(debug.Stack())} }
-
-func (e *PanicError) Error() string { return fmt.Sprint("panic: ", e.Value) }

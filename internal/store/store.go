@@ -30,8 +30,8 @@ const Prefix = "handoff:"
 
 // Retention periods: the default, and the least that the protocol allows.
 const (
-	DefaultRetention = 30 * day
-	MinRetention     = day
+	defaultRetention = 30 * day
+	minRetention     = day
 )
 
 // A TableID names a table of a store.
@@ -101,8 +101,8 @@ type Store struct {
 // Open opens the store, and creates it if it does not exist. All that it holds
 // is synced when Open returns. Call [Store.Start] to begin pruning.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
-	if o.Retention = cmp.Or(o.Retention, DefaultRetention); o.Retention < MinRetention {
-		return nil, fmt.Errorf("a retention of %v is below the least allowed, %v", o.Retention, MinRetention)
+	if o.Retention = cmp.Or(o.Retention, defaultRetention); o.Retention < minRetention {
+		return nil, fmt.Errorf("a retention of %v is below the least allowed, %v", o.Retention, minRetention)
 	}
 	if o.Now == nil {
 		o.Now = time.Now
@@ -237,7 +237,7 @@ func (s *Store) View(fn func(*Tx) error) error {
 func (s *Store) Borrow(bolt *bbolt.Tx, fn func(*Tx) error) error {
 	// The app holds the write lock, so the database is not being replaced.
 	if bolt == nil || !bolt.Writable() || bolt.DB() != s.db {
-		return fmt.Errorf("the transaction must be an open, writable one on %s", s.Path)
+		return fmt.Errorf("the transaction must be an open, writable one on %s; to use the app's own database, set Config.DB", s.Path)
 	}
 	if err := cmp.Or(s.Err(), s.checkSyncs()); err != nil {
 		return err

@@ -162,24 +162,29 @@ func (n *node) bucket(offset, size uint64) {
 	n.require(inline.verify(nil, nil) == inline.size)
 }
 
+// verifyTree verifies what was committed when tx began.
+func (s *Store) verifyTree(tx *Tx, giveUp func() bool) error {
+	file, err := os.Open(s.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	newTree(file, tx.Bolt, giveUp).verify(tx.Bolt)
+	return nil
+}
+
 // verifyLater covers a file that was too large to verify at open. It waits a
 // moment first, so that a program that soon exits does not pay for it.
 func (s *Store) verifyLater(ctx context.Context) {
 	for pause, busy := verifyAfter, true; busy && wait.Sleep(ctx, pause); pause *= 2 {
 		busy = false
 		s.report(s.View(func(tx *Tx) error {
-			file, err := os.Open(s.Path)
-			if err != nil {
-				return err
-			}
-			defer file.Close()
 			// No page that a commit frees can be used again until this snapshot ends.
 			before := s.commits.Load()
-			newTree(file, tx.Bolt, func() bool {
+			return s.verifyTree(tx, func() bool {
 				busy = s.commits.Load()-before > verifyGivesWay
 				return busy || ctx.Err() != nil
-			}).verify(tx.Bolt)
-			return nil
+			})
 		}))
 	}
 }
