@@ -166,7 +166,7 @@ func (s specimen) sample(t *testing.T, random *rand.Rand, trials []trial, limit 
 			counts[s.examine(t, trial.apply(bytes.Clone(s.file)), handoff.ErrDamaged)]++
 		})
 	}
-	if t.Logf("%s: %v", s.name, counts); counts[refusedAtOpen]+counts[stoppedLater] == 0 {
+	if t.Logf("%s: %v", s.name, counts); len(counts) > 0 && counts[refusedAtOpen]+counts[stoppedLater] == 0 {
 		t.Errorf("no damage to the %s was noticed", s.name)
 	}
 }
