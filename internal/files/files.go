@@ -55,7 +55,10 @@ func MakeDir(path string) error {
 	if err := mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return Classify(err)
 	}
-	return SyncDir(parent)
+	if err = SyncDir(parent); err != nil {
+		_ = os.Remove(path) // or the next call would take it for durable
+	}
+	return err
 }
 
 // OwnDir is [MakeDir], but fails with [handoff.ErrPermission] if the folder
