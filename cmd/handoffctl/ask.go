@@ -78,7 +78,7 @@ func (a *app) lookup(from, to, id string) error {
 	}
 	ans := answerOfResult(result)
 	if ans.Status == wire.Unknown {
-		ans.Message = fmt.Sprintf("%s has no record of this ID from %s", to, from)
+		ans.Message = fmt.Sprintf("%s has no record of this ID from %s; the operation may still be waiting in its outbox or a drop file, or have been put off", to, from)
 	}
 	if a.json {
 		a.printJSON(ans)

@@ -3,7 +3,8 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
+	"io"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -37,11 +38,9 @@ type batch struct {
 func (a *app) readBatch(f sendFlags, kind string, argument []string) (b *batch, err error) {
 	b = &batch{kind: kind, options: f.options, isFile: f.lines != "", payloads: make([]cbor.RawMessage, 1)}
 	switch {
-	case f.lines == "-":
-		b.payloads, b.lines, err = cborjson.ReadLines(a.stdin)
 	case b.isFile:
-		var file *os.File
-		if file, err = os.Open(f.lines); err == nil {
+		var file io.ReadCloser
+		if file, err = a.open(f.lines); err == nil {
 			defer file.Close()
 			b.payloads, b.lines, err = cborjson.ReadLines(file)
 		}
@@ -50,6 +49,9 @@ func (a *app) readBatch(f sendFlags, kind string, argument []string) (b *batch, 
 		b.payloads[0], err = cborjson.Read(a.stdin)
 	default:
 		b.payloads[0], err = cborjson.Read(strings.NewReader(argument[0]))
+	}
+	if err == nil && len(f.bytes) > 0 {
+		b.payloads[0], err = a.addBytes(b.payloads[0], f.bytes, slices.Contains(argument, "-"))
 	}
 	b.ids = make([]handoff.ID, len(b.payloads))
 	for i := range b.ids {

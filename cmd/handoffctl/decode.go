@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -92,7 +91,7 @@ func (a *app) decode(path string) error {
 	printRows(a, "ID KIND OPTIONS PAYLOAD", ops)
 	// A copy under another name has lost its checksum.
 	if f, named := endpoint.ParseDropName(filepath.Base(path)); named && err == nil {
-		if sum := sha256.Sum256(data); !strings.Contains(f.Name, fmt.Sprintf("-%x.", sum[:16])) {
+		if sound, _ := f.Matches(bytes.NewReader(data)); !sound {
 			err = errors.New("it fails the checksum in its name")
 		}
 	}

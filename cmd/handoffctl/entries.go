@@ -64,6 +64,10 @@ func idsOf(entries iter.Seq2[sender.Entry, error]) (ids []handoff.ID, _ error) {
 // listOutboxes goes on after an outbox that cannot be read.
 func (a *app) listOutboxes(ctx context.Context, box outbox.Box, names []string) (total tally, _ error) {
 	boxes, failure := a.existing(box, names)
+	if len(boxes) == 0 && failure == nil {
+		a.complain(a.noOutbox(box.From, names))
+		return total, nil
+	}
 	var rows, heads []entryRow
 	for _, box := range boxes {
 		var entries []sender.Entry

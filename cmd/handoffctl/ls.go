@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,10 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:   "ls [NAME]",
 		Short: "List the receivers on this device, and what waits for them",
 		Long: `List the receivers on this device, running or not, and what waits in their drop
-folders. With NAME, list that receiver's drop files too.`,
+folders. With NAME, list that receiver's drop files too.
+
+The state is running, stopped, or never-run: work was sent to a name that no
+receiver has had here, because it is misspelt or its app has yet to start.`,
 		Args:              takes("[NAME]"),
 		ValidArgsFunction: a.completeName,
 		RunE:              a.does(a.ls),
@@ -58,19 +60,33 @@ type dropRow struct {
 
 func (d dropRow) cells() []any { return []any{d.From, d.Operations, d.Bytes, d.File} }
 
+// receivers leaves out a name that has never run and for which nothing waits.
+// Its empty folder stays, since a sender may be about to write there.
+func receivers(root string) ([]string, error) {
+	names, err := endpoint.Names(root)
+	return slices.DeleteFunc(names, func(name string) bool {
+		place, err := endpoint.New(root, name)
+		if err != nil || !place.NeverRan() {
+			return false
+		}
+		drops, err := place.Drops()
+		return len(drops) == 0 && err == nil
+	}), err
+}
+
 func (a *app) ls(args []string) error {
-	names, err := endpoint.Names(a.root)
+	names, err := receivers(a.root)
 	if err != nil {
 		return err
 	}
 	if len(args) > 0 {
 		if !slices.Contains(names, args[0]) {
-			return exit(exitRefused, fmt.Errorf("no receiver %s has run, or been sent to, in %s", args[0], a.root))
+			return exit(exitRefused, fmt.Errorf("no receiver %s has run, or has work waiting, in %s", args[0], a.root))
 		}
 		names = args
 	}
 	if len(names) == 0 && !a.json {
-		a.say("no receiver has run, or been sent to, in %s", a.root)
+		a.say("no receiver has run, or has work waiting, in %s", a.root)
 	}
 	rows := make([]receiverRow, len(names))
 	for i, name := range names {
@@ -110,13 +126,16 @@ func (r *receiverRow) inspect(root string) error {
 	if err == nil {
 		r.State, r.PID, err = "running", conn.PID, conn.Close()
 	} else if errors.Is(err, handoff.ErrNotRunning) {
-		r.State, err = "stopped", nil
+		if r.State, err = "stopped", nil; place.NeverRan() {
+			r.State = "never-run"
+		}
 	}
 	return errors.Join(listErr, err)
 }
 
 func (r *receiverRow) addDrop(place *endpoint.Endpoint, f endpoint.DropFile) {
-	drop := dropRow{File: filepath.Join(place.Dir(), "drop", f.Name), Bytes: f.Size}
+	drop := dropRow{Bytes: f.Size}
+	drop.File, _ = place.DropPath(f) // OpenDrop fails in the same way
 	file, err := place.OpenDrop(f)
 	if errors.Is(err, fs.ErrNotExist) {
 		return // the receiver has just finished it

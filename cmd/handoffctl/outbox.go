@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/outbox"
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -26,9 +28,9 @@ func boxFlags(flags *pflag.FlagSet, box *outbox.Box, patience time.Duration) {
 
 func (a *app) outboxCommand() *cobra.Command {
 	var (
-		box  = outbox.Box{Retention: forever}
-		wait time.Duration
-		all  bool
+		box        = outbox.Box{Retention: forever}
+		wait       time.Duration
+		all, force bool
 	)
 	command := func(use, short string, args cobra.PositionalArgs, work func(args []string) error) *cobra.Command {
 		return &cobra.Command{Use: use, Short: short, Args: args, ValidArgsFunction: a.completeName, RunE: a.does(work)}
@@ -52,8 +54,11 @@ func (a *app) outboxCommand() *cobra.Command {
 		}),
 		func(args []string) error { return a.change(box, args, a.dismiss) })
 	dismiss.Flags().BoolVar(&all, "all", false, "dismiss every refused operation")
+	discard := command("discard NAME", "Throw away an outbox and its drop files, such as those for a misspelt name", takes("NAME"),
+		func(args []string) error { return a.discard(box, args[0], force) })
+	discard.Flags().BoolVar(&force, "force", false, "discard it even though that receiver has run here")
 
-	cmd := group("outbox", "See and manage what has been sent and not accepted", list, flush, cancel, dismiss)
+	cmd := group("outbox", "See and manage what has been sent and not accepted", list, flush, cancel, dismiss, discard)
 	cmd.Long = cmd.Short + `.
 
 An app has one outbox for each receiver NAME. Give --from for another app's,
@@ -64,7 +69,7 @@ while that app is closed. Opening an outbox also delivers what it can.`
 
 // existing returns the outboxes for the receivers named, or for all, leaving out those that do not exist.
 func (a *app) existing(box outbox.Box, names []string) (boxes []outbox.Box, err error) {
-	receivers, err := outbox.Receivers(a.root, box.From)
+	receivers, err := endpoint.Outboxes(a.root, box.From)
 	for _, to := range receivers {
 		if len(names) == 0 || slices.Contains(names, to) {
 			box.Root, box.To = a.root, to
@@ -72,6 +77,23 @@ func (a *app) existing(box outbox.Box, names []string) (boxes []outbox.Box, err 
 		}
 	}
 	return boxes, err
+}
+
+// noOutbox names the outboxes that do exist, since a name may be misspelt.
+func (a *app) noOutbox(from string, names []string) error {
+	// An app whose folder cannot be listed is only left out of the hint.
+	if others, _ := endpoint.Outboxes(a.root, from); len(others) > 0 && len(names) > 0 {
+		return fmt.Errorf("%s has no outbox for %s in %s, only for %s", from, names[0], a.root, strings.Join(others, ", "))
+	}
+	apps, _ := endpoint.Apps(a.root)
+	apps = slices.DeleteFunc(apps, func(app string) bool {
+		outboxes, _ := endpoint.Outboxes(a.root, app)
+		return len(outboxes) == 0
+	})
+	if len(apps) == 0 {
+		return fmt.Errorf("%s has no outbox in %s, nor has any other app", from, a.root)
+	}
+	return fmt.Errorf("%s has no outbox in %s; give --from for an app that has: %s", from, a.root, strings.Join(apps, ", "))
 }
 
 // change runs work on the operations that args name, and prints the rows that it returns.
@@ -83,7 +105,7 @@ func (a *app) change(box outbox.Box, args []string, work func(context.Context, *
 	case len(boxes) == 0 && len(args) == 1:
 		return nil
 	case len(boxes) == 0:
-		return exit(exitRefused, fmt.Errorf("%s has no outbox for %s in %s", box.From, args[0], a.root))
+		return exit(exitRefused, a.noOutbox(box.From, args[:1]))
 	}
 	var rows []entryRow
 	ctx := a.interruptible()

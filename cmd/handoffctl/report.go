@@ -7,6 +7,7 @@ import (
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/outbox"
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/spread"
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -72,15 +73,23 @@ func (a *app) explainPending(f sendFlags, box outbox.Box, n int, answers *outbox
 		what += fmt.Sprintf(" and %d more", n-1)
 	}
 	a.say("no answer yet to %s: %s", what, holdUp(answers.Why))
-	next := "handoffctl outbox flush " + box.To
-	if box.From != self {
-		next += " --from " + box.From
-	}
 	if f.id != "" {
 		a.say("it is safe in the outbox and will be delivered; to go on waiting, run this command again")
 	} else {
-		a.say("it is safe in the outbox and will be delivered, so do not send it again; to go on waiting, run: %s", next)
+		a.say("it is safe in the outbox and will be delivered, so do not send it again; to go on waiting, run: %s", outboxCall("flush", box))
 	}
+	if place, err := endpoint.New(box.Root, box.To); err == nil && place.NeverRan() {
+		a.say("if %s is the wrong name, throw its work away with: %s", box.To, outboxCall("discard", box))
+	}
+}
+
+// outboxCall is the command line that does something to an outbox.
+func outboxCall(verb string, box outbox.Box) string {
+	call := "handoffctl outbox " + verb + " " + box.To
+	if box.From != self {
+		call += " --from " + box.From
+	}
+	return call
 }
 
 // holdUp words the reason why operations are pending.

@@ -143,7 +143,7 @@ func checkArgument(word, arg string) error {
 // completeName offers the receivers' names as the first argument.
 func (a *app) completeName(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	if root, err := endpoint.Root(a.root); err == nil && len(args) == 0 {
-		names, _ = endpoint.Names(root)
+		names, _ = receivers(root)
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -17,6 +17,7 @@ import (
 type sendFlags struct {
 	box                           outbox.Box
 	id, lines, resource, deadline string
+	bytes                         []string
 	ifVersion                     uint64
 	wait                          time.Duration
 
@@ -36,7 +37,8 @@ not send it again, unless with the same --id.
 
 The payload is JSON, or - to read it from standard input, or null if left out.`,
 		Example: `  handoffctl send demo.stockroom stock.add '{"part": "bolt", "n": 3}' --id order-17
-  handoffctl send demo.stockroom stock.add --lines parts.jsonl --id import-4`,
+  handoffctl send demo.stockroom stock.add --lines parts.jsonl --id import-4
+  handoffctl send notes picture.add '{"title": "Cat"}' --bytes png=cat.png`,
 		Args:              cobra.MatchAll(takes("NAME", "KIND", "[JSON]"), f.check),
 		ValidArgsFunction: a.completeKind,
 		RunE:              a.does(func(args []string) error { return a.send(f, args) }),
@@ -44,6 +46,7 @@ The payload is JSON, or - to read it from standard input, or null if left out.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.id, "id", "", "`ID` that makes it safe to run the command again (default a new one)")
 	flags.StringVar(&f.lines, "lines", "", "send each line of a JSON Lines `file`, or of - for standard input")
+	flags.StringArrayVar(&f.bytes, "bytes", nil, "put a file's bytes in a field of the payload: `FIELD=FILE`, with . for all of it and - for standard input")
 	flags.StringVar(&f.deadline, "deadline", "", "refuse it if its turn comes after this `time`: 90s, or 2030-01-31T17:00:00Z")
 	flags.StringVar(&f.resource, "resource", "", "`name` of what the operation changes")
 	flags.Uint64Var(&f.ifVersion, "if-version", 0, "refuse it unless --resource has this `version`")
@@ -57,6 +60,8 @@ func (f *sendFlags) check(cmd *cobra.Command, args []string) error {
 	switch {
 	case f.lines != "" && len(args) > 2:
 		return errors.New("give JSON or --lines, not both")
+	case f.lines != "" && len(f.bytes) > 0:
+		return errors.New("give --bytes or --lines, not both")
 	case f.lines != "" && conditional:
 		return errors.New("--if-version cannot go with --lines: the first line would change the version for the rest")
 	case f.lines != "" && len(f.id) > maxBatchID:

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -52,10 +53,23 @@ func ParseDropName(name string) (DropFile, bool) {
 	return f, true
 }
 
+// Matches reports whether content has the checksum that is in the file's name.
+func (f DropFile) Matches(content io.Reader) (bool, error) {
+	sum, err := checksum(content)
+	parts := dropName.FindStringSubmatch(f.Name)
+	return parts != nil && parts[3] == sum, err
+}
+
+func checksum(content io.Reader) (string, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, content)
+	return hex.EncodeToString(hash.Sum(nil)[:sumSize]), err
+}
+
 func (e *Endpoint) dropDir() string { return filepath.Join(e.dir, dropFolder) }
 
-// dropPath checks the name, so that no DropFile can lead out of the folder.
-func (e *Endpoint) dropPath(f DropFile) (string, error) {
+// DropPath returns where a file is. It checks the name, so that no DropFile can lead out of the folder.
+func (e *Endpoint) DropPath(f DropFile) (string, error) {
 	if !dropName.MatchString(f.Name) {
 		return "", fmt.Errorf("%q is not the name of a drop file", f.Name)
 	}
@@ -94,10 +108,10 @@ func (e *Endpoint) PublishDrop(outbox [16]byte, stamp uint64, data []byte) (Drop
 	if len(data) > MaxDropSize {
 		return DropFile{}, fmt.Errorf("a drop file of %d bytes is over the limit of %d", len(data), MaxDropSize)
 	}
-	sum := sha256.Sum256(data)
-	name := fmt.Sprintf("%x-%016d-%x%s", outbox, stamp, sum[:sumSize], opsSuffix)
+	sum, _ := checksum(bytes.NewReader(data)) // reading memory cannot fail
+	name := fmt.Sprintf("%x-%016d-%s%s", outbox, stamp, sum, opsSuffix)
 	f := DropFile{Name: name, Outbox: outbox, Stamp: stamp, Size: int64(len(data))}
-	path, err := e.dropPath(f)
+	path, err := e.DropPath(f)
 	if err != nil {
 		return DropFile{}, err
 	}
@@ -119,7 +133,7 @@ func (e *Endpoint) PublishDrop(outbox [16]byte, stamp uint64, data []byte) (Drop
 // fs.ErrNotExist if it is gone, [handoff.ErrPermission] if it is not a regular
 // file of this user's, and [handoff.ErrDamaged] if its content cannot be trusted.
 func (e *Endpoint) OpenDrop(f DropFile) (*os.File, error) {
-	path, err := e.dropPath(f)
+	path, err := e.DropPath(f)
 	if err != nil {
 		return nil, err
 	}
@@ -127,14 +141,14 @@ func (e *Endpoint) OpenDrop(f DropFile) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := verifyDrop(file, dropName.FindStringSubmatch(f.Name)[3]); err != nil {
+	if err := verifyDrop(file, f); err != nil {
 		file.Close()
 		return nil, err
 	}
 	return file, nil
 }
 
-func verifyDrop(file *os.File, sum string) error {
+func verifyDrop(file *os.File, f DropFile) error {
 	damaged := func(why string) error {
 		return fmt.Errorf("drop file %s is %w: %s", file.Name(), handoff.ErrDamaged, why)
 	}
@@ -148,11 +162,9 @@ func verifyDrop(file *os.File, sum string) error {
 		// The checksum is no signature: who can write the file can make one to match.
 		return damaged("other users can write to it")
 	}
-	hash := sha256.New()
-	if _, err := io.Copy(hash, io.LimitReader(file, MaxDropSize+1)); err != nil {
+	if sound, err := f.Matches(io.LimitReader(file, MaxDropSize+1)); err != nil {
 		return err
-	}
-	if hex.EncodeToString(hash.Sum(nil)[:sumSize]) != sum {
+	} else if !sound {
 		return damaged("it fails its checksum")
 	}
 	_, err = file.Seek(0, io.SeekStart)
@@ -161,7 +173,7 @@ func verifyDrop(file *os.File, sum string) error {
 
 // HasDrop reports whether the file is still there under that name.
 func (e *Endpoint) HasDrop(f DropFile) bool {
-	path, err := e.dropPath(f)
+	path, err := e.DropPath(f)
 	if err == nil {
 		_, err = files.StatOwn(path)
 	}
@@ -172,7 +184,7 @@ func (e *Endpoint) HasDrop(f DropFile) bool {
 func (e *Endpoint) RemoveDrops(drops ...DropFile) error {
 	var errs []error
 	for _, f := range drops {
-		path, err := e.dropPath(f)
+		path, err := e.DropPath(f)
 		if err == nil {
 			err = files.Remove(path)
 		}
@@ -188,7 +200,7 @@ func (e *Endpoint) RemoveDrops(drops ...DropFile) error {
 // MarkBad durably sets a file aside, by renaming X.ops to X.bad. One that is
 // already gone is fine.
 func (e *Endpoint) MarkBad(f DropFile) error {
-	path, err := e.dropPath(f)
+	path, err := e.DropPath(f)
 	if err != nil || strings.HasSuffix(path, badSuffix) {
 		return err
 	}

@@ -25,9 +25,6 @@ import (
 )
 
 const (
-	endpointsFolder = "endpoints"
-	dataFolder      = "data"
-
 	// bufferSize lets a window of small operations cross in one system call.
 	bufferSize = 1 << 20
 	// maxAddress is far above the length of any socket's path or pipe's name.
@@ -35,94 +32,6 @@ const (
 	// busyLimit is how long Dial waits for a listener that is not accepting.
 	busyLimit = 5 * time.Second
 )
-
-// Root returns the absolute path of the root folder: dir, or $HANDOFF_DIR, or
-// the system's default. It creates nothing.
-func Root(dir string) (string, error) {
-	if dir == "" {
-		dir = os.Getenv("HANDOFF_DIR")
-	}
-	if dir == "" {
-		var err error
-		if dir, err = defaultRoot(); err != nil {
-			return "", fmt.Errorf("no folder for Handoff (set HANDOFF_DIR or Config.Dir): %w", err)
-		}
-	}
-	return filepath.Abs(dir)
-}
-
-// DataDir makes the private folder for an app's stores, and returns its path.
-func DataDir(root, name string) (string, error) {
-	if err := wire.CheckName(name); err != nil {
-		return "", err
-	}
-	return makeFolders(root, dataFolder, name)
-}
-
-// Names lists the receivers that have a folder under root, running or not, in
-// order. It creates nothing.
-func Names(root string) ([]string, error) {
-	entries, err := readDir(filepath.Join(root, endpointsFolder))
-	var names []string
-	for _, entry := range entries {
-		if entry.IsDir() && wire.CheckName(entry.Name()) == nil {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, err
-}
-
-// readDir lists a folder in name order. A missing folder is empty.
-func readDir(dir string) ([]os.DirEntry, error) {
-	entries, err := os.ReadDir(dir)
-	if files.IsMissing(err) {
-		return nil, nil
-	}
-	return entries, files.Classify(err)
-}
-
-// makeFolders makes root and a chain of private folders in it, and returns the last.
-func makeFolders(root string, chain ...string) (string, error) {
-	prepare := files.PrivateDir
-	if isShared(root) {
-		prepare = files.OwnDir
-	}
-	if err := prepare(root); err != nil {
-		return "", err
-	}
-	dir := root
-	for _, name := range chain {
-		dir = filepath.Join(dir, name)
-		if err := files.PrivateDir(dir); err != nil {
-			return "", err
-		}
-	}
-	return dir, nil
-}
-
-// isShared reports whether root has other uses, as /tmp or a home folder has.
-// Changing the mode of such a folder would break them.
-func isShared(root string) bool {
-	info, err := os.Stat(root)
-	if err != nil || !info.IsDir() {
-		return false
-	}
-	dir, err := os.Open(root)
-	if err != nil {
-		return true
-	}
-	defer dir.Close()
-	if info.Mode()&os.ModeSticky != 0 {
-		return true
-	}
-	names, _ := dir.Readdirnames(3)
-	for _, name := range names {
-		if name != endpointsFolder && name != dataFolder {
-			return true
-		}
-	}
-	return false
-}
 
 // An Endpoint is one receiver's place under a root. It is safe for concurrent use.
 type Endpoint struct {
@@ -150,6 +59,15 @@ func New(root, name string) (*Endpoint, error) {
 func (e *Endpoint) Dir() string { return e.dir }
 
 func (e *Endpoint) addressPath() string { return filepath.Join(e.dir, "address") }
+
+func (e *Endpoint) lockPath() string { return filepath.Join(e.dir, "lock") }
+
+// NeverRan reports whether no receiver has ever taken this name, as is so for a
+// misspelt one. A receiver that has run leaves its lock file.
+func (e *Endpoint) NeverRan() bool {
+	_, err := os.Lstat(e.lockPath())
+	return files.IsMissing(err)
+}
 
 // A Conn is a connection to a process of the same user.
 type Conn struct {
@@ -191,6 +109,9 @@ func (e *Endpoint) dialError(tried string, err error) error {
 	}
 	if filepath.Dir(tried) != e.dir {
 		tried += ", the address in " + e.addressPath()
+	}
+	if e.NeverRan() {
+		return fmt.Errorf("receiver %s is %w, and has never run here (tried %s)", e.name, handoff.ErrNotRunning, tried)
 	}
 	return fmt.Errorf("receiver %s is %w (tried %s)", e.name, handoff.ErrNotRunning, tried)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"path/filepath"
 	"sync"
 
 	"github.com/localhandoff/handoff/internal/files"
@@ -51,7 +50,7 @@ func (e *Endpoint) takeLock() error {
 	if _, err := makeFolders(e.root, endpointsFolder, e.name); err != nil {
 		return fmt.Errorf("receiver %s: %w", e.name, err)
 	}
-	held, err := files.Lock(filepath.Join(e.dir, "lock"))
+	held, err := files.Lock(e.lockPath())
 	if err != nil {
 		return fmt.Errorf("receiver %s: %w", e.name, err)
 	}

@@ -146,7 +146,7 @@ func (w *World) AgeSender(days int, edits ...func(*sender.Config)) {
 func (w *World) InboxPath() string { return filepath.Join(w.Dir, "data", To, "inbox.db") }
 
 // OutboxPath is the sender's default file.
-func (w *World) OutboxPath() string { return filepath.Join(w.Dir, "data", From, "outbox-"+To+".db") }
+func (w *World) OutboxPath() string { return endpoint.OutboxPath(w.Dir, From, To) }
 
 // Backup copies a file that is not open, and returns the function that puts the copy back.
 func (w *World) Backup(path string) (restore func()) {

@@ -7,16 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/spread"
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/sender"
-	"github.com/localhandoff/handoff/wire"
 )
 
 // Brief is the patience for an outbox, or a receiver, when nothing is lost by giving up.
@@ -29,23 +24,6 @@ type Box struct {
 	Retention      time.Duration // 0 for the default
 }
 
-// Receivers lists those for which the app from has an outbox. It creates nothing.
-func Receivers(root, from string) ([]string, error) {
-	entries, err := os.ReadDir(filepath.Join(root, "data", from))
-	if files.IsMissing(err) {
-		return nil, nil
-	}
-	var names []string
-	for _, entry := range entries {
-		name, starts := strings.CutPrefix(entry.Name(), "outbox-")
-		name, ends := strings.CutSuffix(name, ".db")
-		if starts && ends && wire.CheckName(name) == nil {
-			names = append(names, name)
-		}
-	}
-	return names, err
-}
-
 // Use holds the outbox while fn runs, and creates it if need be. Afterwards
 // whatever is pending waits in the receiver's drop folder.
 func (b Box) Use(ctx context.Context, fn func(*sender.Sender) error) error {
@@ -53,12 +31,17 @@ func (b Box) Use(ctx context.Context, fn func(*sender.Sender) error) error {
 	opening, cancel := context.WithTimeout(ctx, max(b.Patience, time.Second))
 	defer cancel()
 	s, err := sender.Open(opening, sender.Config{Name: b.From, To: b.To, Dir: b.Root, Retention: b.Retention})
-	if errors.Is(err, handoff.ErrInUse) {
-		return fmt.Errorf("%w; close that app, or give a longer --lock-wait", err)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return advise(err)
 	}
 	return errors.Join(fn(s), s.Close())
+}
+
+func advise(err error) error {
+	if errors.Is(err, handoff.ErrInUse) {
+		return fmt.Errorf("%w; close that app, or give a longer --lock-wait", err)
+	}
+	return err
 }
 
 // Dismiss takes finished operations off the list of refusals.
