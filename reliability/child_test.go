@@ -139,8 +139,11 @@ func (c *child) send(ctx context.Context) error {
 	config := c.App.senderConfig(c.Index)
 	config.Logger = c.log
 	config.OnStatus = func(status sender.Status) {
-		if err := errors.Join(status.Err, status.HeadErr); err != nil {
-			say("status", err)
+		if status.Err != nil {
+			say("status", status.Err)
+		}
+		if later, ok := errors.AsType[*handoff.RetryError](status.HeadErr); ok {
+			say("retry", later.Cause)
 		}
 	}
 	if c.OwnDB {

@@ -138,3 +138,11 @@ func (d *disk) fill() (free func()) {
 	}
 	return func() { testenv.Must(d.t, os.Remove(f.Name())) }
 }
+
+// shortTempDir is for roots: t.TempDir's long names would push the socket out of them.
+func shortTempDir(t testing.TB) string {
+	dir, err := os.MkdirTemp("", "handoff")
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
+	return dir
+}

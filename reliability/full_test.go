@@ -41,7 +41,7 @@ func fillUnderWork(t *testing.T, d *disk, l layout) {
 		if s.command("upto", total); l.senders {
 			s.await("full", diskFull, w.outboxPath(i))
 		} else {
-			s.await("status", "retry", diskFull)
+			s.await("retry", diskFull)
 			testenv.Eventually(t, "all is enqueued", func() bool { return w.enqueued(i) == total })
 		}
 	}

@@ -3,10 +3,7 @@ package reliability
 import (
 	"flag"
 	"math/rand/v2"
-	"os"
 	"testing"
-
-	"github.com/localhandoff/handoff/internal/testenv"
 )
 
 var (
@@ -29,12 +26,4 @@ func seeded(t *testing.T) *rand.Rand {
 	}
 	t.Logf("-seed %d", n)
 	return rand.New(rand.NewPCG(n, 0))
-}
-
-// shortTempDir is for roots: t.TempDir's long names would push the socket out of them.
-func shortTempDir(t testing.TB) string {
-	dir, err := os.MkdirTemp("", "handoff")
-	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
-	return dir
 }

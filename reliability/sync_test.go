@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/localhandoff/handoff/internal/testenv"
@@ -179,8 +178,8 @@ func (s story) wantClearFailure(t *testing.T, p *process, disk, path string) {
 		}
 		return
 	}
-	if s.ownDB && p.mentioned("error", cause) && !strings.Contains(p.said("error")[0], "stopped") {
-		return // the commit was the app's own, and so is the choice to go on
+	if s.ownDB && p.mentioned("error", cause) {
+		return // the library cannot keep an app from writing to its own database
 	}
 	if !p.mentioned("error", cause, path) {
 		t.Errorf("after EIO on %s the app was told %q", path, p.said("error"))
