@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -159,11 +158,10 @@ func (s *Sender) open(ctx context.Context) error {
 		return fmt.Errorf("Config.To: %w", err)
 	}
 	if c.Path == "" && c.DB == nil {
-		dir, err := endpoint.DataDir(root, c.Name)
-		if err != nil {
+		if _, err := endpoint.DataDir(root, c.Name); err != nil {
 			return err
 		}
-		c.Path = filepath.Join(dir, "outbox-"+c.To+".db")
+		c.Path = endpoint.OutboxPath(root, c.Name, c.To)
 	}
 	patience := openWait
 	if deadline, ok := ctx.Deadline(); ok {

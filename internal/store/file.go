@@ -38,7 +38,7 @@ func (s *Store) openFile(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.owner, err = lock(ctx, s.Path, s.Wait); err != nil {
+	if s.owner, err = Lock(ctx, s.Path, s.Wait); err != nil {
 		return err
 	}
 	_ = os.Remove(s.Path + newSuffix) // what a crash left of a new or smaller file
@@ -64,7 +64,8 @@ func resolve(path string) (string, error) {
 	return filepath.Abs(path)
 }
 
-func lock(ctx context.Context, path string, wait time.Duration) (io.Closer, error) {
+// Lock keeps others from opening the store at path, after waiting for one who has it open.
+func Lock(ctx context.Context, path string, wait time.Duration) (io.Closer, error) {
 	limit := time.After(wait)
 	// The pauses grow, or a crowd of waiting processes would starve the holder.
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {

@@ -124,7 +124,7 @@ func Check(ctx context.Context, path string) (counts []Count, err error) {
 		return nil, err
 	}
 	if _, err := os.Stat(path + lockSuffix); err == nil {
-		owner, err := lock(ctx, path, 200*time.Millisecond)
+		owner, err := Lock(ctx, path, 200*time.Millisecond)
 		if err != nil {
 			return nil, err
 		}

@@ -3,17 +3,13 @@ package outbox
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
-	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/files"
-	"github.com/localhandoff/handoff/internal/wait"
+	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -35,9 +31,9 @@ func (b Box) Discard(ctx context.Context, show func(*sender.Sender) error) (gone
 	} else if err != nil {
 		return gone, err
 	}
-	held, err := b.hold(ctx, path)
+	held, err := store.Lock(ctx, path, b.Patience)
 	if err != nil {
-		return gone, err
+		return gone, advise(err)
 	}
 	defer held.Close()
 	// In the other order, a crash would leave work that runs and that no outbox shows.
@@ -55,19 +51,6 @@ func (b Box) Discard(ctx context.Context, show func(*sender.Sender) error) (gone
 	}
 	gone.Outbox, gone.Unread = true, aside.Use(context.WithoutCancel(ctx), show)
 	return gone, files.SyncDir(filepath.Dir(path))
-}
-
-// hold takes the lock that a sender holds while it has the outbox at path open.
-func (b Box) hold(ctx context.Context, path string) (io.Closer, error) {
-	for end := time.Now().Add(b.Patience); ; {
-		held, err := files.Lock(path + ".lock")
-		if !errors.Is(err, handoff.ErrInUse) {
-			return held, err
-		}
-		if time.Now().After(end) || !wait.Sleep(ctx, pollMost) {
-			return nil, advise(fmt.Errorf("%s is %w", path, handoff.ErrInUse))
-		}
-	}
 }
 
 func (b Box) removeDrops() (int, error) {
