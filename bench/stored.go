@@ -4,18 +4,18 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
-	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 
 	"github.com/localhandoff/handoff/bench/internal/worker"
+	"github.com/localhandoff/handoff/internal/store"
 )
 
 const storeBatch = 1000
@@ -161,17 +161,13 @@ func (b *bench) timePruning(s *fullStore, callers int) {
 	s.pruned[callers] = shares
 }
 
+// libraryRows counts the operations that a store remembers.
 func libraryRows(path string) (rows int) {
-	db := must(bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Second}))
-	defer db.Close()
-	check(db.View(func(tx *bbolt.Tx) error {
-		return tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
-			if strings.HasPrefix(string(name), "handoff:") {
-				rows += bucket.Stats().KeyN
-			}
-			return nil
-		})
-	}))
+	for _, c := range must(store.Check(context.Background(), path)) {
+		if strings.HasSuffix(c.Bucket, ":ledger") {
+			rows += c.Rows
+		}
+	}
 	return rows
 }
 

@@ -11,7 +11,7 @@ import (
 const (
 	sweepEvery = 6 * time.Hour // on the store's own clock
 	sweepPause = 5 * time.Millisecond
-	busyPause  = 45 * time.Millisecond // more, while others are committing
+	maxPauses  = 10
 	// SweepStep is how many rows one step of a sweep should look at.
 	SweepStep = 1024
 )
@@ -45,10 +45,21 @@ func (s *Store) Start() {
 // Tidy asks for the background work to be looked at now.
 func (s *Store) Tidy() { s.choresDue.Raise() }
 
-// giveWay pauses between two steps of a sweep, and reports false if ctx has ended.
+// giveWay pauses between two steps of a sweep, and reports false if ctx has
+// ended. It pauses longer while others commit, but not so long that they add
+// rows faster than the sweep looks at them.
 func (s *Store) giveWay(ctx context.Context) bool {
-	before := s.commits.Load()
-	return wait.Sleep(ctx, sweepPause) && (s.commits.Load() == before || wait.Sleep(ctx, busyPause))
+	added := s.added.Load()
+	for range maxPauses {
+		commits := s.commits.Load()
+		if !wait.Sleep(ctx, sweepPause) {
+			return false
+		}
+		if s.commits.Load() == commits || s.added.Load()-added >= SweepStep/2 {
+			break
+		}
+	}
+	return true
 }
 
 func (s *Store) sweepStep() (more bool) {

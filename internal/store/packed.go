@@ -105,7 +105,11 @@ func (p *Packed) Put(key, value []byte) {
 	if len(value) > maxPackedValue {
 		packed = nil
 	}
-	if old := p.blockFor(key).set(key, packed); packed == nil {
+	old := p.blockFor(key).set(key, packed)
+	if old.key == nil {
+		p.rows.table.tx.store.added.Add(1)
+	}
+	if packed == nil {
 		p.rows.Put(ownRow(key), value)
 	} else if old.key != nil && len(old.value) == 0 {
 		p.rows.Delete(ownRow(key))

@@ -87,6 +87,7 @@ type Store struct {
 
 	queue   queue
 	commits atomic.Uint64
+	added   atomic.Uint64 // rows in the ledger, since Open
 	clock   clock
 
 	stopOnce sync.Once
