@@ -2,6 +2,10 @@ package receiver_test
 
 import (
 	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -31,4 +35,26 @@ func TestMisuseOfBoltIsTheHandlersFailureAndNoDamage(t *testing.T) {
 			w.WantRejection(apply(), handoff.CodeFailed)
 		})
 	}
+}
+
+func TestAHandlerThatNeverReturnsIsLogged(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	w.Must(err)
+	t.Cleanup(func() { _ = log.Close() })
+	r := w.Receiver(func(c *receiver.Config) { c.Logger = slog.New(slog.NewTextHandler(log, nil)) })
+	kind, gate := handoff.NewKind[string, struct{}]("stuck"), w.Gate()
+	receiver.Handle(r, kind, func(*receiver.Tx, string) (struct{}, error) {
+		gate.Pass()
+		return struct{}{}, nil
+	})
+	w.Serve(r)
+	done := rig.Go(func() error { return rig.ErrOf(receiver.Apply(w.Ctx, r, kind, "the-id", "")) })
+	w.Eventually("a warning that names the operation", func() bool {
+		text, _ := os.ReadFile(log.Name())
+		return strings.Contains(string(text), "still holding the store") && strings.Contains(string(text), "the-id")
+	})
+	gate.Open()
+	w.Must(rig.Receive(w, done))
 }

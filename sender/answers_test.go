@@ -3,6 +3,7 @@ package sender_test
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/localhandoff/handoff/internal/testenv"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/sender"
+	"github.com/localhandoff/handoff/wire"
 )
 
 var blob = handoff.NewKind[string, []byte]("blob")
@@ -59,6 +61,24 @@ func TestCancelCallsBackAnOperationInFlight(t *testing.T) {
 	w.WantRejection(rig.ErrOf(ops[1].Wait(w.Ctx)), handoff.CodeCancelled)
 	if w.Must(rig.ErrOf(ops[2].Wait(w.Ctx))); calls.Load() != 2 {
 		t.Errorf("the handler ran %d times, want 2", calls.Load())
+	}
+}
+
+func TestCancelHangsUpWithoutWaitingForATimeOut(t *testing.T) {
+	w := rig.New(t)
+	fake, s := w.Fake(), w.Sender()
+	w.Enqueue(s, "a")
+	second := w.Enqueue(s, "b")
+	p := fake.Accept()
+	rig.Next[*wire.Op](p)
+	rig.Next[*wire.Op](p)
+	w.Must(s.Cancel(w.Ctx, second.ID()))
+	if m, err := p.Message(); !errors.Is(err, io.EOF) {
+		t.Fatalf("got %v, %v; want the connection to end", m, err)
+	}
+	p = fake.Accept()
+	if rig.Next[*wire.Op](p).Cancel || !rig.Next[*wire.Op](p).Cancel {
+		t.Error("the second operation, and only that, should come again as cancelled")
 	}
 }
 

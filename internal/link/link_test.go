@@ -78,6 +78,13 @@ func TestADeafPeerHoldsUpAWriteForALimitedTime(t *testing.T) {
 	})
 }
 
+func TestAllowExtendsAWriteThatIsUnderWay(t *testing.T) {
+	linked(t, func(t *testing.T, l *Link, _ net.Conn, _ func()) {
+		time.AfterFunc(time.Second, func() { l.Allow(time.Minute) })
+		wantTimeout(t, time.Second+time.Minute, func() error { return l.Send(&wire.Settle{}) })
+	})
+}
+
 // F9
 func TestCloseTellsThePeerOnlyOfAProtocolError(t *testing.T) {
 	for _, cause := range []error{errors.Join(wire.Errorf(wire.BadFrame, "no")), errors.New("private")} {
