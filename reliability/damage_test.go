@@ -113,7 +113,18 @@ func (s specimen) pages(t testing.TB) (pages map[int]string, used int) {
 	return pages, used
 }
 
+func (s specimen) rootPage(t testing.TB) (id int) {
+	s.withBolt(t, func(tx *bbolt.Tx) error {
+		id = int(tx.Cursor().Bucket().Root())
+		return nil
+	})
+	return id
+}
+
 var pageSize = os.Getpagesize()
+
+// The layout of a page in bbolt. A leaf's entry starts with its flags.
+const countAt, entriesAt, entrySize = 10, 16, 16
 
 func TestUnusableFilesAreRefusedAndLeftAlone(t *testing.T) {
 	t.Parallel()
@@ -203,22 +214,49 @@ func TestDamagedPages(t *testing.T) {
 	}
 }
 
-// Half of the flips are in a page's header and first entries, where one bit does most harm.
-func TestFlippedBits(t *testing.T) {
+func flip(kind string, page, at, bit int) trial {
+	return trial{fmt.Sprintf("%s page %d byte %d bit %d", kind, page, at, bit), func(file []byte) []byte {
+		file[page*pageSize+at] ^= 1 << bit
+		return file
+	}}
+}
+
+func TestFlippedBitsAnywhere(t *testing.T) {
 	t.Parallel()
 	random := seeded(t)
 	for _, s := range specimens(t) {
 		var trials []trial
 		pages, _ := s.pages(t)
 		ids := slices.Sorted(maps.Keys(pages))
-		for i := range size(50, 3000) {
-			id, at, bit := ids[random.IntN(len(ids))], random.IntN([]int{48, pageSize}[i%2]), random.IntN(8)
-			trials = append(trials, trial{fmt.Sprintf("%s page %d byte %d bit %d", pages[id], id, at, bit), func(file []byte) []byte {
-				file[id*pageSize+at] ^= 1 << bit
-				return file
-			}})
+		for range size(25, 3000) {
+			id := ids[random.IntN(len(ids))]
+			trials = append(trials, flip(pages[id], id, random.IntN(pageSize), random.IntN(8)))
 		}
 		s.sample(t, random, trials, len(trials))
+	}
+}
+
+// No checksum covers these bits, and each has a meaning of its own, so the long
+// form tries them all: every page's header and table of entries, and the whole
+// root page, which holds the buckets' names and headers and the small buckets.
+func TestFlippedBitsInTheStructure(t *testing.T) {
+	t.Parallel()
+	random := seeded(t)
+	for _, s := range specimens(t) {
+		var trials []trial
+		pages, _ := s.pages(t)
+		root := s.rootPage(t)
+		for _, id := range slices.Sorted(maps.Keys(pages)) {
+			page := s.file[id*pageSize:][:pageSize]
+			end := entriesAt + entrySize*int(binary.NativeEndian.Uint16(page[countAt:]))
+			if id == root {
+				end = len(bytes.TrimRight(page, "\x00"))
+			}
+			for bit := range 8 * end {
+				trials = append(trials, flip(pages[id], id, bit/8, bit%8))
+			}
+		}
+		s.sample(t, random, trials, size(50, len(trials)))
 	}
 }
 

@@ -33,7 +33,6 @@ func TestDamageInALargeStoreIsFoundSoon(t *testing.T) {
 		page = int(tx.Bucket([]byte("ballast")).Root())
 		return nil
 	})
-	const countAt = 10
 	binary.NativeEndian.PutUint16(s.file[page*pageSize+countAt:], 0)
 	w := s.plant(t, s.file)
 	r := w.Receiver()
@@ -78,4 +77,31 @@ func TestDamagedKeyDoesNotHideItsRecord(t *testing.T) {
 	if tried == 0 {
 		t.Fatal("no key was damaged")
 	}
+}
+
+// One bit tells a bucket from a value. If the app's bucket seemed to be absent,
+// a handler would find no data in it, and its answer would be stored for good.
+func TestDamagedBucketDoesNotReadAsEmpty(t *testing.T) {
+	t.Parallel()
+	s := inboxSpecimen(t)
+	flags := s.file[s.rootPage(t)*pageSize+entriesAt:] // of "app", which sorts first
+	binary.NativeEndian.PutUint32(flags, 0)
+
+	t.Run("in the library's file", func(t *testing.T) { wantRefusal(t, s, s.file, handoff.ErrDamaged) })
+	t.Run("in the app's database", func(t *testing.T) {
+		w := s.plant(t, s.file)
+		db, err := bbolt.Open(s.path(w), 0o600, nil)
+		w.Must(err)
+		defer db.Close()
+		config := w.ReceiverConfig()
+		config.Path, config.DB = "", db
+		r, err := receiver.Open(w.Ctx, config)
+		w.Must(err)
+		defer r.Close()
+		err = r.View(w.Ctx, func(tx *receiver.Tx) error {
+			return wrong("the value is %q", tx.Bucket("app").Get([]byte(specimenID(1))))
+		})
+		testenv.WantError(t, err, handoff.ErrDamaged, "inbox.db")
+		testenv.WantError(t, err, handoff.ErrStopped, "inbox.db")
+	})
 }

@@ -38,6 +38,7 @@ type tree struct {
 	pageSize uint64
 	taken    []bool   // by page: free, or reached already
 	buffers  [][]byte // by depth
+	nesting  int      // of the bucket in hand; at 0, every entry must be a bucket
 }
 
 func newTree(file io.ReaderAt, tx *bbolt.Tx, giveUp func() bool) *tree {
@@ -139,6 +140,8 @@ func (n *node) verify(first, limit []byte) (end uint64) {
 			child = order.Uint64(entry[8:])
 		} else if order.Uint32(entry)&bucketFlag != 0 {
 			n.bucket(end-valueSize, valueSize)
+		} else {
+			n.require(n.nesting > 0)
 		}
 		previous = key
 	}
@@ -150,6 +153,8 @@ func (n *node) verify(first, limit []byte) (end uint64) {
 }
 
 func (n *node) bucket(offset, size uint64) {
+	n.nesting++
+	defer func() { n.nesting-- }()
 	n.require(size >= bucketHeaderSize && size <= n.pageSize)
 	value := n.bytes(offset, size)
 	if root := binary.NativeEndian.Uint64(value); root != 0 {

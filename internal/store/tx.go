@@ -70,6 +70,8 @@ func (tx *Tx) Table(name string) *Table {
 			}
 			table = new(tx.tableOf(bucket))
 			tx.tables[name] = table
+		} else if key, _ := tx.Bolt.Cursor().Seek([]byte(name)); key != nil && string(key) == name {
+			Damage("the bucket %q has turned into a value", name)
 		}
 	}
 	return table
