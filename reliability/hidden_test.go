@@ -16,12 +16,9 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// Open does not wait to verify a large file, so this damage, to a page that
-// nothing reads, is found a little later.
-func TestDamageInALargeStoreIsFoundSoon(t *testing.T) {
-	t.Parallel()
-	s := inboxSpecimen(t)
-	var page int
+// largeInbox has too many pages to verify at open. It returns one that nothing reads.
+func largeInbox(t *testing.T) (s specimen, unread int) {
+	s = inboxSpecimen(t)
 	s.file = s.withBolt(t, func(tx *bbolt.Tx) error {
 		b, err := tx.CreateBucket([]byte("ballast"))
 		if err != nil {
@@ -30,16 +27,50 @@ func TestDamageInALargeStoreIsFoundSoon(t *testing.T) {
 		return b.Put([]byte("key"), make([]byte, 20<<20))
 	})
 	s.withBolt(t, func(tx *bbolt.Tx) error {
-		page = int(tx.Bucket([]byte("ballast")).Root())
+		unread = int(tx.Bucket([]byte("ballast")).Root())
 		return nil
 	})
-	binary.NativeEndian.PutUint16(s.file[page*pageSize+countAt:], 0)
-	w := s.plant(t, s.file)
-	r := w.Receiver()
-	err := r.Serve(w.Ctx)
-	testenv.WantError(t, err, handoff.ErrDamaged, "inbox.db")
-	if !errors.Is(r.Update(w.Ctx, func(*receiver.Tx) error { return nil }), handoff.ErrStopped) {
-		t.Error("the store went on")
+	return s, unread
+}
+
+// cutOff points a bucket at the last child of its root. What is left is a sound tree.
+func (s specimen) cutOff(t *testing.T, bucket string) []byte {
+	file, order := bytes.Clone(s.file), binary.NativeEndian
+	buckets := file[s.rootPage(t)*pageSize:][:pageSize]
+	pointer := buckets[bytes.Index(buckets, []byte(bucket))+len(bucket):]
+	root := int(order.Uint64(pointer))
+	if pages, _ := s.pages(t); pages[root] != "branch" {
+		t.Fatalf("the root of %s has no children", bucket)
+	}
+	branch := file[root*pageSize:]
+	end := entriesAt + entrySize*int(order.Uint16(branch[countAt:]))
+	copy(pointer, branch[end-8:end])
+	return file
+}
+
+func TestDamagedPointerDoesNotHideRecords(t *testing.T) {
+	t.Parallel()
+	for _, s := range specimens(t) {
+		t.Run(s.name, func(t *testing.T) { wantRefusal(t, s, s.cutOff(t, ":ledger"), handoff.ErrDamaged) })
+	}
+}
+
+// Open does not wait to verify a large file, so this damage is found a little later.
+func TestDamageInALargeStoreIsFoundSoon(t *testing.T) {
+	t.Parallel()
+	s, unread := largeInbox(t)
+	emptied := bytes.Clone(s.file)
+	binary.NativeEndian.PutUint16(emptied[unread*pageSize+countAt:], 0)
+	for name, file := range map[string][]byte{"a page emptied": emptied, "pages cut off": s.cutOff(t, ":ledger")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := s.plant(t, file)
+			r := w.Receiver()
+			testenv.WantError(t, r.Serve(w.Ctx), handoff.ErrDamaged, "inbox.db")
+			if !errors.Is(r.Update(w.Ctx, func(*receiver.Tx) error { return nil }), handoff.ErrStopped) {
+				t.Error("the store went on")
+			}
+		})
 	}
 }
 

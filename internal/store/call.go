@@ -15,7 +15,9 @@ func Call(fn func() error) error {
 // rolled back if it fails. Misuse of bbolt panics just as damage does, so the
 // file decides which it was.
 func (tx *Tx) CallRaw(fn func() error) error {
-	return shield(fn, func(any) { tx.store.report(tx.store.verifyTree(tx, func() bool { return false })) })
+	return shield(fn, func(any) {
+		tx.store.report(tx.store.withTree(tx, func() bool { return false }, func(t *tree) { t.verify(tx.Bolt) }))
+	})
 }
 
 func shield(fn func() error, suspect func(p any)) (err error) {

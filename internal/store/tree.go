@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -13,8 +14,9 @@ import (
 	"github.com/localhandoff/handoff/internal/wait"
 )
 
-// More of bbolt's file format 2.
+// The layout of a page in bbolt's file format 2.
 const (
+	pageHeaderSize   = 16
 	branchFlag       = 0x01
 	leafFlag         = 0x02
 	bucketFlag       = 0x01 // of a leaf's entry
@@ -33,12 +35,13 @@ const (
 // A tree verifies the shape of each page. bbolt trusts that: with one wrong bit
 // there it can overlook rows, loop for ever, or take all memory.
 type tree struct {
-	giveUp   func() bool
-	file     io.ReaderAt
-	pageSize uint64
-	taken    []bool   // by page: free, or reached already
-	buffers  [][]byte // by depth
-	nesting  int      // of the bucket in hand; at 0, every entry must be a bucket
+	giveUp    func() bool // once true, it stays so
+	file      io.ReaderAt
+	pageSize  uint64
+	taken     []bool   // by page: free, or reached already
+	knowsFree bool     // taken holds all the free pages
+	buffers   [][]byte // by depth
+	nesting   int      // of the bucket in hand; at 0, every entry must be a bucket
 }
 
 func newTree(file io.ReaderAt, tx *bbolt.Tx, giveUp func() bool) *tree {
@@ -46,7 +49,14 @@ func newTree(file io.ReaderAt, tx *bbolt.Tx, giveUp func() bool) *tree {
 	return &tree{giveUp: giveUp, file: file, pageSize: pageSize, taken: make([]bool, uint64(tx.Size())/pageSize)}
 }
 
-func (t *tree) verify(tx *bbolt.Tx) { t.page(uint64(tx.Cursor().Bucket().Root()), 0, nil, nil) }
+func (t *tree) verify(tx *bbolt.Tx) {
+	t.page(uint64(tx.Cursor().Bucket().Root()), 0, nil, nil)
+	// A pointer that damage has moved down its own subtree leaves a sound tree.
+	// Only the pages that it has cut off give it away.
+	if i := slices.Index(t.taken[2:], false); i >= 0 && t.knowsFree && !t.giveUp() {
+		Damage("page %d is neither in use nor free", 2+i)
+	}
+}
 
 // take claims a page and those that it overflows into.
 func (t *tree) take(id, overflow uint64) {
@@ -167,29 +177,40 @@ func (n *node) bucket(offset, size uint64) {
 	n.require(inline.verify(nil, nil) == inline.size)
 }
 
-// verifyTree verifies what was committed when tx began.
-func (s *Store) verifyTree(tx *Tx, giveUp func() bool) error {
+// withTree gives fn the tree that was committed when tx began.
+func (s *Store) withTree(tx *Tx, giveUp func() bool, fn func(*tree)) error {
 	file, err := os.Open(s.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	newTree(file, tx.Bolt, giveUp).verify(tx.Bolt)
+	fn(newTree(file, tx.Bolt, giveUp))
 	return nil
 }
 
 // verifyLater covers a file that was too large to verify at open. It waits a
 // moment first, so that a program that soon exits does not pay for it.
 func (s *Store) verifyLater(ctx context.Context) {
-	for pause, busy := verifyAfter, true; busy && wait.Sleep(ctx, pause); pause *= 2 {
-		busy = false
-		s.report(s.View(func(tx *Tx) error {
-			// No page that a commit frees can be used again until this snapshot ends.
-			before := s.commits.Load()
-			return s.verifyTree(tx, func() bool {
-				busy = s.commits.Load()-before > verifyGivesWay
-				return busy || ctx.Err() != nil
-			})
-		}))
+	pause := verifyAfter
+	for wait.Sleep(ctx, pause) && s.verifyLive(ctx) {
+		pause *= 2
 	}
+}
+
+// verifyLive verifies a snapshot, unless it has to give way to commits: no page
+// that they free can be used again until the snapshot ends.
+func (s *Store) verifyLive(ctx context.Context) (busy bool) {
+	before := s.commits.Load()
+	giveUp := func() bool {
+		busy = s.commits.Load()-before > verifyGivesWay
+		return busy || ctx.Err() != nil
+	}
+	s.report(s.View(func(tx *Tx) error {
+		return s.withTree(tx, giveUp, func(t *tree) {
+			if busy = !t.takeFree(tx.Bolt); !busy {
+				t.verify(tx.Bolt)
+			}
+		})
+	}))
+	return busy
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"os"
@@ -13,14 +12,8 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// Where bbolt keeps what verify needs, in its file format 2.
-const (
-	pageHeaderSize = 16
-	metaFreelistAt = pageHeaderSize + 32
-	metaTxIDAt     = pageHeaderSize + 48
-	freelistFlag   = 0x10
-	smallestFile   = 4 * 4096
-)
+// bbolt starts a file with four pages.
+const smallestFile = 4 * 4096
 
 // verify finds, without writing, the damage that bbolt would turn into a new
 // store, a crash, or overwritten pages.
@@ -56,59 +49,16 @@ func inspect(ctx context.Context, path string, treeLimit int64, fn func(*bbolt.T
 				Damage("it is cut short: %d bytes of %d", info.Size(), tx.Size())
 			}
 			tree := newTree(file, tx, func() bool { return ctx.Err() != nil })
-			if verifyFreelist(file, tx, tree); tx.Size() <= treeLimit {
+			// This comes before bbolt reads the list, since a panic inside bbolt.Open would leave the file locked.
+			if !tree.takeFree(tx) {
+				Damage("the meta page of commit %d is missing", tx.ID())
+			}
+			if tx.Size() <= treeLimit {
 				tree.verify(tx)
 			}
 			return fn(tx)
 		})
 	})
-}
-
-// verifyFreelist reads the list of free pages before bbolt does, since a panic
-// inside bbolt.Open would leave the file locked.
-func verifyFreelist(file *os.File, tx *bbolt.Tx, tree *tree) {
-	order := binary.NativeEndian
-	pageSize := uint64(tx.DB().Info().PageSize)
-	pages := uint64(tx.Size()) / pageSize
-	read := func(page, size uint64) []byte {
-		if page >= pages || size > (pages-page)*pageSize {
-			Damage("the list of free pages runs past the end")
-		}
-		b := make([]byte, size)
-		_, err := file.ReadAt(b, int64(page*pageSize))
-		must(err)
-		return b
-	}
-	meta := read(uint64(tx.ID()%2), pageSize)
-	if int(order.Uint64(meta[metaTxIDAt:])) != tx.ID() { // a backup has them the other way round
-		meta = read(uint64(1-tx.ID()%2), pageSize)
-	}
-	page := order.Uint64(meta[metaFreelistAt:])
-	if page == math.MaxUint64 {
-		return // bbolt will rebuild it
-	}
-	header := read(page, pageHeaderSize)
-	if order.Uint64(header) != page || order.Uint16(header[8:]) != freelistFlag {
-		Damage("page %d is not the list of free pages", page)
-	}
-	overflow := uint64(order.Uint32(header[12:]))
-	tree.take(page, overflow)
-	ids := read(page, (overflow+1)*pageSize)[pageHeaderSize:]
-	count := uint64(order.Uint16(header[10:]))
-	if count == math.MaxUint16 {
-		count, ids = order.Uint64(ids), ids[8:]
-	}
-	if count > uint64(len(ids)/8) {
-		Damage("the list of free pages is longer than its pages")
-	}
-	for i, previous := uint64(0), uint64(1); i < count; i++ {
-		id := order.Uint64(ids[8*i:])
-		if id <= previous {
-			Damage("the list of free pages is out of order at page %d", id)
-		}
-		tree.take(id, 0)
-		previous = id
-	}
 }
 
 // A Count is the number of rows in one of the library's buckets.
