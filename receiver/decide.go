@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/clip"
 	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
@@ -199,7 +200,7 @@ func rejected(code, message string) wire.Result {
 	if code == "" {
 		code = string(wire.Rejected)
 	}
-	return wire.Result{Status: wire.Rejected, Code: wire.Fit(code, wire.MaxText), Message: wire.Fit(message, wire.MaxMessage)}
+	return wire.Result{Status: wire.Rejected, Code: clip.Text(code, wire.MaxText), Message: clip.Text(message, wire.MaxMessage)}
 }
 
 func retry(wait time.Duration, cause error) wire.Result {
@@ -208,7 +209,7 @@ func retry(wait time.Duration, cause error) wire.Result {
 		result.Wait = uint64((wait-1)/time.Millisecond) + 1
 	}
 	if cause != nil {
-		result.Message = wire.Fit(cause.Error(), wire.MaxMessage)
+		result.Message = clip.Text(cause.Error(), wire.MaxMessage)
 	}
 	return result
 }

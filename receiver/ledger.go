@@ -126,7 +126,7 @@ func setVersion(tx *store.Tx, resource string, version uint64) {
 // bump takes the time into account, so that a wiped or restored store does not
 // hand out a version that a sender still holds for other content.
 func bump(tx *store.Tx, resource string) uint64 {
-	next := wire.NextStamp(version(tx, resource), tx.Now())
+	next := store.NextStamp(version(tx, resource), tx.Now())
 	setVersion(tx, resource, next)
 	return next
 }

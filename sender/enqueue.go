@@ -120,7 +120,7 @@ func (o *outbox) add(items []*item) error {
 	first := o.last
 	for _, it := range items {
 		if it.Stamp == 0 && twins[it] == nil {
-			it.After, it.Stamp = o.last, wire.NextStamp(max(o.last, o.floor), o.tx.Now())
+			it.After, it.Stamp = o.last, store.NextStamp(max(o.last, o.floor), o.tx.Now())
 			o.last, o.enqueued, o.bytes = it.Stamp, o.enqueued+1, o.bytes+uint64(len(it.Payload))
 			o.added = append(o.added, it)
 			o.tx.Charge(len(it.Payload))

@@ -3,7 +3,6 @@ package wire
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -53,15 +52,6 @@ func CheckText(what, s string) error {
 	return nil
 }
 
-// Fit makes s valid UTF-8 of at most limit bytes.
-func Fit(s string, limit int) string {
-	s = strings.ToValidUTF8(s[:min(len(s), limit+utf8.UTFMax)], "\uFFFD")
-	if len(s) > limit {
-		s = strings.ToValidUTF8(s[:limit], "")
-	}
-	return s
-}
-
 func checkSize(what string, size, limit int) error {
 	if size > limit {
 		return fmt.Errorf("%s is %d bytes long, and the limit is %d", what, size, limit)
@@ -76,13 +66,4 @@ func checkInts(values ...uint64) error {
 		}
 	}
 	return nil
-}
-
-// NextStamp returns the time in microseconds, or previous + 1 if that is more.
-// A time above 2^52 is a broken clock, and would use up the integers.
-func NextStamp(previous uint64, now time.Time) uint64 {
-	if micros := now.UnixMicro(); micros > 0 && micros <= 1<<52 {
-		return max(uint64(micros), previous+1)
-	}
-	return previous + 1
 }

@@ -8,6 +8,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/localhandoff/handoff/internal/clip"
 )
 
 // A Message is a *[Hello], *[Welcome], *[Op], *[Lookup], *[Settle], *[Result]
@@ -117,7 +119,7 @@ const (
 
 // Errorf returns an [Error] whose message fits the protocol's limit.
 func Errorf(code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: Fit(fmt.Sprintf(format, args...), MaxMessage)}
+	return &Error{Code: code, Message: clip.Text(fmt.Sprintf(format, args...), MaxMessage)}
 }
 
 func (m *Error) Error() string { return m.Code + ": " + m.Message }

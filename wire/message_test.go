@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 
 	"github.com/localhandoff/handoff/internal/testenv"
 	"github.com/localhandoff/handoff/wire"
@@ -150,22 +149,5 @@ func TestAppNames(t *testing.T) {
 	}
 	for _, name := range []string{"", ".", "..", "a.", "-a", "A", "a/b", "a\n", "é", "con", "nul.txt", "com1", "lpt9.a", strings.Repeat("a", 101)} {
 		wantMention(t, wire.CheckName(name), "app name")
-	}
-}
-
-func TestFitCutsBetweenCharacters(t *testing.T) {
-	for text, want := range map[string]string{"": "", "abcde": "abcd", "ab€": "ab", "a€b": "a€", "\xff": "\uFFFD", "ab\xff": "ab"} {
-		if got := wire.Fit(text, 4); got != want {
-			t.Errorf("%q gave %q; want %q", text, got, want)
-		}
-	}
-}
-
-// S7
-func TestStampsRiseWhateverTheClockSays(t *testing.T) {
-	for micros, want := range map[int64]uint64{-5: 101, 0: 101, 100: 101, 500: 500, 1 << 52: 1 << 52, 1<<52 + 1: 101} {
-		if got := wire.NextStamp(100, time.UnixMicro(micros)); got != want {
-			t.Errorf("at %d the stamp is %d; want %d", micros, got, want)
-		}
 	}
 }

@@ -49,14 +49,6 @@ func validText(rest item) bool {
 	return true
 }
 
-// UnmarshalResult is like [Unmarshal], but an absent or null body leaves v as it is.
-func UnmarshalResult(body []byte, v any) error {
-	if len(body) == 0 || isNull(body) {
-		return nil
-	}
-	return Unmarshal(body, v)
-}
-
 // Unmarshal decodes a payload into the value that v points to. Fields that the
 // value lacks are ignored.
 func Unmarshal(data []byte, v any) error {

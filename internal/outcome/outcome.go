@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/clip"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -62,7 +63,7 @@ func Err(r *wire.Result) error {
 	wait := time.Duration(min(r.Wait, 1<<40)) * time.Millisecond
 	switch {
 	case r.Status != wire.Retry:
-		return handoff.Retry(wait, errors.New(wire.Fit(string(r.Status), wire.MaxText)+detail(r.Message)))
+		return handoff.Retry(wait, errors.New(clip.Text(string(r.Status), wire.MaxText)+detail(r.Message)))
 	case r.Message != "":
 		return handoff.Retry(wait, errors.New(r.Message))
 	}
@@ -85,9 +86,13 @@ func Value[R any](r *wire.Result) (value R, err error) {
 	return value, err
 }
 
-// Decode reads the body of an accepted result into v. No body leaves v as it is.
+// Decode reads the body of an accepted result into v. An absent or null body leaves v as it is.
 func Decode(id string, body []byte, v any) error {
-	if err := wire.UnmarshalResult(body, v); err != nil {
+	const null, undefined = "\xf6", "\xf7"
+	if len(body) == 0 || string(body) == null || string(body) == undefined {
+		return nil
+	}
+	if err := wire.Unmarshal(body, v); err != nil {
 		return fmt.Errorf("operation %q was %w: %w", id, handoff.ErrBadResult, err)
 	}
 	return nil

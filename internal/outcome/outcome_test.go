@@ -51,3 +51,12 @@ func TestEachStatusMatchesOneError(t *testing.T) {
 		}
 	}
 }
+
+func TestAResultMayBeAbsentNullOrLarger(t *testing.T) {
+	for _, body := range []string{"", "\xf6", "\xf7", "\xa1\x65extra\x01"} {
+		got := struct{ N int }{7}
+		if err := Decode("a", []byte(body), &got); err != nil || got.N != 7 {
+			t.Errorf("%x gave %v, %v", body, got, err)
+		}
+	}
+}

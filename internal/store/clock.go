@@ -91,3 +91,12 @@ func (c *clock) save(tx *Tx) error {
 	}
 	return nil
 }
+
+// NextStamp returns the time in microseconds, or previous + 1 if that is more.
+// A time above 2^52 is a broken clock, and would use up the integers.
+func NextStamp(previous uint64, now time.Time) uint64 {
+	if micros := now.UnixMicro(); micros > 0 && micros <= 1<<52 {
+		return max(uint64(micros), previous+1)
+	}
+	return previous + 1
+}

@@ -59,3 +59,12 @@ func TestShortLaunchesFinishASweepBetweenThem(t *testing.T) {
 		t.Fatalf("the sweep's steps began at %q", steps)
 	}
 }
+
+// S7
+func TestStampsRiseWhateverTheClockSays(t *testing.T) {
+	for micros, want := range map[int64]uint64{-5: 101, 0: 101, 100: 101, 500: 500, 1 << 52: 1 << 52, 1<<52 + 1: 101} {
+		if got := NextStamp(100, time.UnixMicro(micros)); got != want {
+			t.Errorf("at %d the stamp is %d; want %d", micros, got, want)
+		}
+	}
+}
