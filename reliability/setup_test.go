@@ -8,7 +8,7 @@ import (
 
 var (
 	long = flag.Bool("long", false, "run the long form")
-	seed = flag.Uint64("seed", 0, "the seed of the random tests; 0 picks one")
+	seed = flag.Uint64("seed", 0, "the seed of the random tests (default: 1, or a new one with -long)")
 )
 
 // size picks between the short form and the long one.
@@ -21,9 +21,10 @@ func size(short, full int) int {
 
 func seeded(t *testing.T) *rand.Rand {
 	n := *seed
-	if n == 0 {
+	if n == 0 && *long {
 		n = rand.Uint64()
 	}
+	n = max(n, 1)
 	t.Logf("-seed %d", n)
 	return rand.New(rand.NewPCG(n, 0))
 }
