@@ -3,6 +3,8 @@ package wire
 import (
 	"math"
 	"unicode/utf8"
+
+	"github.com/localhandoff/handoff/internal/null"
 )
 
 // An item is one well-formed CBOR value inside a frame, or nil if absent.
@@ -23,24 +25,18 @@ const (
 
 	tagUint8Array = 64
 
-	cborFalse     = 0xf4
-	cborTrue      = 0xf5
-	cborNull      = 0xf6
-	cborUndefined = 0xf7
-	cborFloat16   = 0xf9
-	cborFloat64   = 0xfb
+	cborFalse   = 0xf4
+	cborTrue    = 0xf5
+	cborFloat16 = 0xf9
+	cborFloat64 = 0xfb
 )
 
 // UnmarshalCBOR keeps data, which is part of the frame, so that a payload is not copied.
 func (it *item) UnmarshalCBOR(data []byte) error {
-	if !isNull(data) {
+	if !null.Is(data) {
 		*it = data
 	}
 	return nil
-}
-
-func isNull(data []byte) bool {
-	return len(data) == 1 && (data[0] == cborNull || data[0] == cborUndefined)
 }
 
 func (it item) major() byte { return it[0] >> 5 }

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/localhandoff/handoff/internal/null"
 )
 
 // The CBOR library does not name an unknown field, and silently pads or cuts a
@@ -34,7 +36,7 @@ func misfit(value item, t reflect.Type, has fault) (path string, found bool) {
 	if t == nil {
 		return "", has(value, nil)
 	}
-	if t = plain(t); t == nil || value == nil || isNull(value) {
+	if t = plain(t); t == nil || value == nil || null.Is(value) {
 		return "", false
 	}
 	for value.major() == majorTag {

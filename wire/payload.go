@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/localhandoff/handoff/internal/null"
 )
 
 // Marshal encodes a payload or a result's body, deterministically. It refuses a
@@ -75,9 +77,9 @@ func unmarshal(mode cbor.DecMode, data []byte, v any) error {
 		return err
 	}
 	t := reflect.TypeOf(v)
-	if isNull(data) {
+	if null.Is(data) {
 		// The CBOR library leaves a zero, which a handler would take for real.
-		if zero, err := valueEncoder.Marshal(reflect.New(t.Elem()).Interface()); err == nil && !isNull(zero) && t.Elem().Size() > 0 {
+		if zero, err := valueEncoder.Marshal(reflect.New(t.Elem()).Interface()); err == nil && !null.Is(zero) && t.Elem().Size() > 0 {
 			return fmt.Errorf("null cannot stand for %s", t.Elem())
 		}
 	}

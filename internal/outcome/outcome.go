@@ -10,6 +10,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/clip"
+	"github.com/localhandoff/handoff/internal/null"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -88,8 +89,7 @@ func Value[R any](r *wire.Result) (value R, err error) {
 
 // Decode reads the body of an accepted result into v. An absent or null body leaves v as it is.
 func Decode(id string, body []byte, v any) error {
-	const null, undefined = "\xf6", "\xf7"
-	if len(body) == 0 || string(body) == null || string(body) == undefined {
+	if len(body) == 0 || null.Is(body) {
 		return nil
 	}
 	if err := wire.Unmarshal(body, v); err != nil {
