@@ -126,6 +126,12 @@ func Publish(temp, path string, data []byte) error {
 	return Classify(err)
 }
 
+// Open is [os.OpenFile]. On Windows it waits a few seconds while another handle,
+// such as a virus scanner's, blocks the file.
+func Open(path string, flag int, mode os.FileMode) (*os.File, error) {
+	return open(path, flag, mode)
+}
+
 // OpenOwn opens a file for reading, without following a link or blocking.
 // Anything but a regular file of this user's is [handoff.ErrPermission]. The
 // file can be deleted or renamed while it is open.

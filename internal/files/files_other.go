@@ -28,3 +28,5 @@ func remove(path string) error                 { return unsupported(path) }
 func create(path string) (*os.File, error)     { return nil, unsupported(path) }
 func openOwn(path string) (*os.File, error)    { return nil, unsupported(path) }
 func statOwn(path string) (fs.FileInfo, error) { return nil, unsupported(path) }
+
+func open(path string, _ int, _ os.FileMode) (*os.File, error) { return nil, unsupported(path) }

@@ -21,6 +21,10 @@ func mkdir(path string) error      { return os.Mkdir(path, 0o700) }
 func rename(from, to string) error { return os.Rename(from, to) }
 func remove(path string) error     { return os.Remove(path) }
 
+func open(path string, flag int, mode os.FileMode) (*os.File, error) {
+	return os.OpenFile(path, flag, mode)
+}
+
 func create(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io/fs"
@@ -39,47 +40,42 @@ func longPath(path string) string {
 	return `\\?\` + abs
 }
 
-// patiently calls try with the path as Windows takes it, and again while the file
-// is in someone's way. A virus scanner opens new files for a moment, and Windows
-// says "access denied" of a file that is being replaced or deleted.
-func patiently(path string, limit time.Duration, try func(name *uint16) error) error {
-	name, err := windows.UTF16PtrFromString(longPath(path))
-	if err != nil {
-		return err
-	}
-	start := time.Now()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		err := try(name)
-		inTheWay := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED) ||
-			errors.Is(err, windows.ERROR_DELETE_PENDING)
-		if !inTheWay || time.Since(start) > limit {
-			return err
-		}
-		time.Sleep(pause)
-	}
-}
+// systemName returns the path as Windows' calls take it.
+func systemName(path string) (*uint16, error) { return windows.UTF16PtrFromString(longPath(path)) }
 
 func mkdir(path string) error {
 	attributes, err := UserOnly(true)
 	if err != nil {
 		return err
 	}
-	return pathError("mkdir", path, patiently(path, 0, func(name *uint16) error {
-		return windows.CreateDirectory(name, attributes)
-	}))
+	name, err := systemName(path)
+	if err == nil {
+		err = windows.CreateDirectory(name, attributes)
+	}
+	return pathError("mkdir", path, err)
 }
 
 func rename(from, to string) error {
-	target, err := windows.UTF16PtrFromString(longPath(to))
+	source, sourceErr := systemName(from)
+	target, targetErr := systemName(to)
+	err := cmp.Or(sourceErr, targetErr)
 	if err == nil {
-		err = patiently(from, 5*time.Second, func(name *uint16) error {
-			return windows.MoveFileEx(name, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
+		err = retryWhileBlocked(blockedLimit, func() error {
+			return windows.MoveFileEx(source, target, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
 		})
 	}
 	if err != nil {
 		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
 	}
 	return nil
+}
+
+func open(path string, flag int, mode os.FileMode) (f *os.File, err error) {
+	err = retryWhileBlocked(blockedLimit, func() error {
+		f, err = os.OpenFile(path, flag, mode)
+		return err
+	})
+	return f, err
 }
 
 // remove renames first. A deleted file can keep its name until its last reader
@@ -100,7 +96,11 @@ func openHandle(path string, access, share, disposition, flags uint32) (h window
 			return 0, err
 		}
 	}
-	err = patiently(path, 250*time.Millisecond, func(name *uint16) (err error) {
+	name, err := systemName(path)
+	if err != nil {
+		return 0, pathError("open", path, err)
+	}
+	err = retryWhileBlocked(250*time.Millisecond, func() error {
 		h, err = windows.CreateFile(name, access, share, attributes, disposition, flags|windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
 		return err
 	})
