@@ -38,7 +38,12 @@ func admit(pipe windows.Handle, name string, peerOf func(windows.Handle, *uint32
 		}
 		return nil, fmt.Errorf("identify the peer on %s: %w", name, files.Classify(err))
 	}
-	return &Conn{Conn: &pipeConn{os.NewFile(uintptr(pipe), name)}, PID: int(pid)}, nil
+	conn, err := newPipeConn(pipe, name)
+	if err != nil {
+		windows.CloseHandle(pipe)
+		return nil, fmt.Errorf("use %s: %w", name, err)
+	}
+	return &Conn{Conn: conn, PID: int(pid)}, nil
 }
 
 // ownUser is a variable so that a test, with one account, can be somebody else.

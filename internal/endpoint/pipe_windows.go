@@ -48,26 +48,23 @@ func dial(_ context.Context, address string) (*Conn, error) {
 // user to take, and a client never finds it missing.
 type pipe struct {
 	name, addressPath string
-	closing           windows.Handle // an event that ends accept
+	connects          *overlappedIO
 
 	mu      sync.Mutex     // held for the whole of accept
 	waiting windows.Handle // 0 after close
-	// The system writes to this until a wait ends, so it must not be on a stack.
-	overlapped windows.Overlapped
 }
 
 // bind makes a pipe under a name that nobody could have guessed and taken first.
 func bind(e *Endpoint) (binding, error) {
 	p := &pipe{name: `\\.\pipe\handoff-` + e.name + "-" + rand.Text(), addressPath: e.addressPath()}
 	var err error
-	if p.closing, err = windows.CreateEvent(nil, 1, 0, nil); err == nil {
-		p.overlapped.HEvent, err = windows.CreateEvent(nil, 1, 0, nil)
-	}
-	if err == nil {
-		p.waiting, err = p.newInstance(windows.FILE_FLAG_FIRST_PIPE_INSTANCE)
-	}
+	p.connects, err = newOverlappedIO()
 	if err != nil {
-		p.closeEvents()
+		return nil, p.failed("listen on", err)
+	}
+	p.waiting, err = p.newInstance(windows.FILE_FLAG_FIRST_PIPE_INSTANCE)
+	if err != nil {
+		p.connects.close()
 		return nil, p.failed("listen on", err)
 	}
 	return p, nil
@@ -115,21 +112,9 @@ func (p *pipe) accept() (*Conn, error) {
 }
 
 func (p *pipe) awaitClient() error {
-	p.overlapped = windows.Overlapped{HEvent: p.overlapped.HEvent}
-	err := windows.ConnectNamedPipe(p.waiting, &p.overlapped)
-	if errors.Is(err, windows.ERROR_IO_PENDING) {
-		which, waitErr := windows.WaitForMultipleObjects([]windows.Handle{p.overlapped.HEvent, p.closing}, false, windows.INFINITE)
-		if which != windows.WAIT_OBJECT_0 {
-			_ = windows.CancelIoEx(p.waiting, &p.overlapped)
-		}
-		err = windows.GetOverlappedResult(p.waiting, &p.overlapped, new(uint32), true)
-		switch {
-		case waitErr != nil:
-			return waitErr
-		case which != windows.WAIT_OBJECT_0:
-			return net.ErrClosed
-		}
-	}
+	_, err := p.connects.call(p.waiting, func(overlapped *windows.Overlapped) error {
+		return windows.ConnectNamedPipe(p.waiting, overlapped)
+	})
 	// The client came before the call, or has even left. What it wrote can still be read.
 	if errors.Is(err, windows.ERROR_PIPE_CONNECTED) || errors.Is(err, windows.ERROR_NO_DATA) {
 		return nil
@@ -142,19 +127,10 @@ func (p *pipe) close(locked bool) error {
 	if locked {
 		_ = files.Remove(p.addressPath)
 	}
-	_ = windows.SetEvent(p.closing)
+	p.connects.close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	err := windows.CloseHandle(p.waiting)
 	p.waiting = 0
-	p.closeEvents()
 	return err
-}
-
-func (p *pipe) closeEvents() {
-	for _, event := range []windows.Handle{p.closing, p.overlapped.HEvent} {
-		if event != 0 {
-			windows.CloseHandle(event)
-		}
-	}
 }

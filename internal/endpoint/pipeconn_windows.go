@@ -1,20 +1,44 @@
 package endpoint
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"io/fs"
 	"net"
-	"os"
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/windows"
 )
 
-// A pipeConn is a pipe that behaves, errors included, as a socket does. Its
-// handle is overlapped, so [os.File] gives it deadlines and a Close that unblocks.
-// The file is not embedded because calling its Fd would turn those off.
-type pipeConn struct{ file *os.File }
+// A pipeConn is a pipe that behaves, errors included, as a socket does. It is no
+// [os.File], because in Go 1.26 a read and a write at once race on a file's offset.
+type pipeConn struct {
+	pipe          windows.Handle
+	name          pipeAddr
+	reads, writes *overlappedIO
+	closed        atomic.Bool
+}
+
+// pipeOrder shows the race detector that a write happens before the read that
+// gets its bytes. Go does so for sockets, and a test that has both apps in one
+// process relies on it.
+var pipeOrder atomic.Uint32
+
+// newPipeConn takes over a connected, overlapped pipe, unless it fails.
+func newPipeConn(pipe windows.Handle, name string) (*pipeConn, error) {
+	reads, err := newOverlappedIO()
+	if err != nil {
+		return nil, err
+	}
+	writes, err := newOverlappedIO()
+	if err != nil {
+		reads.close()
+		return nil, err
+	}
+	return &pipeConn{pipe: pipe, name: pipeAddr(name), reads: reads, writes: writes}, nil
+}
 
 func isHangUp(err error) bool {
 	return errors.Is(err, windows.ERROR_BROKEN_PIPE) || errors.Is(err, windows.ERROR_NO_DATA) ||
@@ -22,8 +46,12 @@ func isHangUp(err error) bool {
 }
 
 func (c *pipeConn) Read(b []byte) (int, error) {
-	n, err := c.file.Read(b)
-	if err != nil && (errors.Is(err, io.EOF) || isHangUp(err)) {
+	if len(b) == 0 {
+		return 0, nil
+	}
+	n, err := c.transfer(c.reads, windows.ReadFile, b)
+	pipeOrder.Load()
+	if isHangUp(err) || (n == 0 && err == nil) {
 		return n, io.EOF
 	}
 	return n, c.netError("read", err)
@@ -34,30 +62,57 @@ func (c *pipeConn) Write(b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
-	n, err := c.file.Write(b)
+	pipeOrder.Add(1)
+	n, err := c.transfer(c.writes, windows.WriteFile, b)
+	if n < len(b) && err == nil {
+		err = io.ErrShortWrite
+	}
 	return n, c.netError("write", err)
 }
 
-// Close does not disconnect the pipe, which would discard what the peer has yet to read.
-func (c *pipeConn) Close() error { return c.netError("close", c.file.Close()) }
+// A transferFunc is [windows.ReadFile] or [windows.WriteFile].
+type transferFunc func(windows.Handle, []byte, *uint32, *windows.Overlapped) error
 
-func (c *pipeConn) LocalAddr() net.Addr                { return pipeAddr(c.file.Name()) }
-func (c *pipeConn) RemoteAddr() net.Addr               { return c.LocalAddr() }
-func (c *pipeConn) SetDeadline(t time.Time) error      { return c.file.SetDeadline(t) }
-func (c *pipeConn) SetReadDeadline(t time.Time) error  { return c.file.SetReadDeadline(t) }
-func (c *pipeConn) SetWriteDeadline(t time.Time) error { return c.file.SetWriteDeadline(t) }
+func (c *pipeConn) transfer(direction *overlappedIO, start transferFunc, b []byte) (int, error) {
+	// The system goes on using the buffer after start has returned.
+	var pinner runtime.Pinner
+	pinner.Pin(&b[0])
+	defer pinner.Unpin()
+	return direction.call(c.pipe, func(overlapped *windows.Overlapped) error {
+		return start(c.pipe, b, new(uint32), overlapped)
+	})
+}
+
+// Close does not disconnect the pipe, which would discard what the peer has yet to read.
+func (c *pipeConn) Close() error {
+	if c.closed.Swap(true) {
+		return c.netError("close", net.ErrClosed)
+	}
+	c.reads.close()
+	c.writes.close()
+	return c.netError("close", windows.CloseHandle(c.pipe))
+}
+
+func (c *pipeConn) LocalAddr() net.Addr  { return c.name }
+func (c *pipeConn) RemoteAddr() net.Addr { return c.name }
+
+func (c *pipeConn) SetDeadline(t time.Time) error {
+	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+func (c *pipeConn) SetReadDeadline(t time.Time) error {
+	return c.netError("set", c.reads.setDeadline(t))
+}
+
+func (c *pipeConn) SetWriteDeadline(t time.Time) error {
+	return c.netError("set", c.writes.setDeadline(t))
+}
 
 func (c *pipeConn) netError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	if errors.Is(err, os.ErrClosed) {
-		err = net.ErrClosed
-	}
-	return &net.OpError{Op: op, Net: "pipe", Addr: c.LocalAddr(), Err: err}
+	return &net.OpError{Op: op, Net: "pipe", Addr: c.name, Err: err}
 }
 
 type pipeAddr string
