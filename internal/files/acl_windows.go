@@ -49,11 +49,7 @@ func CheckOwner(path string, h windows.Handle) error {
 	if err != nil {
 		return err
 	}
-	var owner *windows.SID
-	sd, err := windows.GetSecurityInfo(h, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
-	if err == nil {
-		owner, _, err = sd.Owner()
-	}
+	owner, err := ownerOf(h)
 	switch {
 	case err != nil:
 		return &fs.PathError{Op: "read the owner of", Path: path, Err: err}
@@ -65,6 +61,28 @@ func CheckOwner(path string, h windows.Handle) error {
 	return errOwner(path, owner, user)
 }
 
+// IsUserOnly reports whether user owns the file, folder or pipe, and its access
+// list admits nobody else, as with [UserOnly]. Unlike [CheckOwner], it makes no
+// exception for Administrators, a group that other users may belong to.
+func IsUserOnly(h windows.Handle, user *windows.SID) bool {
+	owner, err := ownerOf(h)
+	if err != nil || owner == nil || !owner.Equals(user) {
+		return false
+	}
+	return grantsOnly(h, anyRight, user.Equals)
+}
+
+func ownerOf(h windows.Handle) (*windows.SID, error) {
+	sd, err := windows.GetSecurityInfo(h, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+	if err != nil {
+		return nil, err
+	}
+	owner, _, err := sd.Owner()
+	return owner, err
+}
+
+const anyRight = ^windows.ACCESS_MASK(0)
+
 // grantsOthers reports whether anyone else may have any of the rights. The system
 // and its administrators do not count: as with root, no list keeps them out.
 func grantsOthers(h windows.Handle, rights windows.ACCESS_MASK) bool {
@@ -72,31 +90,35 @@ func grantsOthers(h windows.Handle, rights windows.ACCESS_MASK) bool {
 	if err != nil {
 		return true
 	}
+	return !grantsOnly(h, rights, func(sid *windows.SID) bool {
+		return sid.Equals(user) || sid.IsWellKnown(windows.WinLocalSystemSid) || sid.IsWellKnown(windows.WinBuiltinAdministratorsSid)
+	})
+}
+
+// grantsOnly reports whether the access list gives the rights to none but the
+// trusted. It reports false of a list that it cannot read or understand.
+func grantsOnly(h windows.Handle, rights windows.ACCESS_MASK, trusted func(*windows.SID) bool) bool {
 	sd, err := windows.GetSecurityInfo(h, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 	if err != nil {
-		return true
+		return false
 	}
 	list, _, err := sd.DACL()
 	if err != nil || list == nil {
-		return true // no list at all admits everyone
+		return false // no list at all admits everyone
 	}
 	for i := range uint32(list.AceCount) {
 		var ace *windows.ACCESS_ALLOWED_ACE
 		if windows.GetAce(list, i, &ace) != nil {
-			return true
+			return false
 		}
 		if ace.Header.AceType == windows.ACCESS_DENIED_ACE_TYPE || ace.Mask&rights == 0 {
 			continue
 		}
-		if ace.Header.AceType != windows.ACCESS_ALLOWED_ACE_TYPE {
-			return true
-		}
-		sid := (*windows.SID)(unsafe.Pointer(&ace.SidStart))
-		if !sid.Equals(user) && !sid.IsWellKnown(windows.WinLocalSystemSid) && !sid.IsWellKnown(windows.WinBuiltinAdministratorsSid) {
-			return true
+		if ace.Header.AceType != windows.ACCESS_ALLOWED_ACE_TYPE || !trusted((*windows.SID)(unsafe.Pointer(&ace.SidStart))) {
+			return false
 		}
 	}
-	return false
+	return true
 }
 
 func writableByOthers(f *os.File) bool {
@@ -119,7 +141,7 @@ func tighten(path string) error {
 	if err != nil {
 		return err
 	}
-	loose := grantsOthers(h, ^windows.ACCESS_MASK(0))
+	loose := grantsOthers(h, anyRight)
 	windows.CloseHandle(h)
 	if !loose {
 		return nil

@@ -29,6 +29,9 @@ type Held interface {
 // It fails at once with [handoff.ErrInUse] if anyone holds it, in this process
 // or another. Children do not inherit it. The file is never deleted, because
 // two processes could then each lock a different file of that name.
+//
+// On Windows, a program that has the file open without locking it can block the
+// way. Lock waits for it as [Open] does, and the error is then not ErrInUse.
 func Lock(path string) (Held, error) {
 	held, err := lock(path)
 	return held, Classify(err)
@@ -76,11 +79,12 @@ func PrivateDir(path string) error {
 	if err := OwnDir(path); err != nil {
 		return err
 	}
+	clearOwnDir(path)
 	return Classify(tighten(path))
 }
 
-// SyncDir makes the entries of a folder durable. Windows has no such call, and
-// there it does nothing.
+// SyncDir makes the entries of a folder durable. It succeeds, and does nothing,
+// on a file system that cannot sync a folder.
 func SyncDir(dir string) error { return Classify(syncDir(dir)) }
 
 // Replace renames from to to, atomically and durably, over any file there.

@@ -18,6 +18,7 @@ func unsupported(path string) error {
 
 func isNotDir(error) bool                      { return false }
 func writableByOthers(*os.File) bool           { return true }
+func clearOwnDir(string)                       {}
 func lock(path string) (Held, error)           { return nil, unsupported(path) }
 func mkdir(path string) error                  { return unsupported(path) }
 func checkDirOwner(path string) error          { return unsupported(path) }

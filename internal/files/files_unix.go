@@ -21,6 +21,9 @@ func mkdir(path string) error      { return os.Mkdir(path, 0o700) }
 func rename(from, to string) error { return os.Rename(from, to) }
 func remove(path string) error     { return os.Remove(path) }
 
+// clearOwnDir has nothing to do, since remove leaves nothing behind.
+func clearOwnDir(string) {}
+
 func open(path string, flag int, mode os.FileMode) (*os.File, error) {
 	return os.OpenFile(path, flag, mode)
 }

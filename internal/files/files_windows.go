@@ -2,13 +2,11 @@ package files
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/windows"
@@ -19,7 +17,6 @@ const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FI
 var diskFullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
 func isNotDir(err error) bool { return errors.Is(err, windows.ERROR_DIRECTORY) }
-func syncDir(string) error    { return nil }
 
 func pathError(op, path string, err error) error {
 	if err == nil {
@@ -78,15 +75,9 @@ func open(path string, flag int, mode os.FileMode) (f *os.File, err error) {
 	return f, err
 }
 
-// remove renames first. A deleted file can keep its name until its last reader
-// closes it, and only a rename can be written through to the disk.
-func remove(path string) error {
-	doomed := filepath.Join(filepath.Dir(path), rand.Text()+".del")
-	if err := rename(path, doomed); err != nil {
-		return err
-	}
-	return os.Remove(doomed)
-}
+// briefDeniedLimit is for opening a file that may well be another user's. A caller
+// that goes through a folder of them must not wait long for each.
+const briefDeniedLimit = 250 * time.Millisecond
 
 // openHandle opens a file or a folder. A file that it creates is private.
 func openHandle(path string, access, share, disposition, flags uint32) (h windows.Handle, err error) {
@@ -100,7 +91,7 @@ func openHandle(path string, access, share, disposition, flags uint32) (h window
 	if err != nil {
 		return 0, pathError("open", path, err)
 	}
-	err = retryWhileBlocked(250*time.Millisecond, func() error {
+	err = retryWhileBlocked(briefDeniedLimit, func() error {
 		h, err = windows.CreateFile(name, access, share, attributes, disposition, flags|windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
 		return err
 	})
@@ -144,42 +135,4 @@ func statOwn(path string) (fs.FileInfo, error) {
 	}
 	defer f.Close()
 	return f.Stat()
-}
-
-// A rangeLock is a lock on the first byte of a file.
-type rangeLock struct {
-	file   *os.File
-	closed atomic.Bool
-}
-
-func lock(path string) (Held, error) {
-	// Without FILE_SHARE_DELETE, nobody can delete or replace the file while it is held.
-	f, err := openChecked(path, windows.GENERIC_READ|windows.GENERIC_WRITE,
-		windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE, windows.OPEN_ALWAYS)
-	if errors.Is(err, windows.ERROR_SHARING_VIOLATION) {
-		return nil, errLocked(path)
-	}
-	if err != nil {
-		return nil, err
-	}
-	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
-	if err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, new(windows.Overlapped)); err != nil {
-		f.Close()
-		if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
-			return nil, errLocked(path)
-		}
-		return nil, pathError("lock", path, err)
-	}
-	return &rangeLock{file: f}, nil
-}
-
-func (l *rangeLock) Intact() bool { return !l.closed.Load() }
-
-func (l *rangeLock) Close() error {
-	if l.closed.Swap(true) {
-		return nil
-	}
-	// Windows may take its time over a lock that is only closed.
-	_ = windows.UnlockFileEx(windows.Handle(l.file.Fd()), 0, 1, 0, new(windows.Overlapped))
-	return l.file.Close()
 }

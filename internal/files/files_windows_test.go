@@ -16,7 +16,7 @@ func isPrivate(t *testing.T, path string) bool {
 	h, err := openHandle(path, windows.READ_CONTROL, shareAll, windows.OPEN_EXISTING, 0)
 	testenv.Must(t, err)
 	defer windows.CloseHandle(h)
-	return !grantsOthers(h, ^windows.ACCESS_MASK(0))
+	return !grantsOthers(h, anyRight)
 }
 
 func loosen(t *testing.T, path string) {

@@ -2,6 +2,7 @@ package files
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/windows"
@@ -11,22 +12,27 @@ import (
 // Virus scanners, indexers and backup programs open any new file for a moment.
 const blockedLimit = 5 * time.Second
 
-// mayBeBlocked reports whether another handle on the file may have caused err.
-// Windows says "access denied" of a file that is being replaced or deleted, so
-// a true lack of permission looks the same until the wait is over.
-func mayBeBlocked(err error) bool {
-	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) ||
-		errors.Is(err, windows.ERROR_ACCESS_DENIED) ||
-		errors.Is(err, windows.ERROR_DELETE_PENDING)
-}
-
-// retryWhileBlocked calls try until no other handle blocks it, or the limit has
-// passed, and returns its last error.
-func retryWhileBlocked(limit time.Duration, try func() error) error {
+// retryWhileBlocked calls try until no other handle blocks it, or [blockedLimit]
+// has passed, and returns its last error.
+//
+// Windows says "access denied" both of a file that is being replaced or deleted,
+// and of one that this user may not open. That error has a limit of its own, for
+// callers that expect the second kind.
+func retryWhileBlocked(deniedLimit time.Duration, try func() error) error {
 	start := time.Now()
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		err := try()
-		if !mayBeBlocked(err) || time.Since(start) > limit {
+		waited := time.Since(start)
+		switch {
+		case errors.Is(err, windows.ERROR_SHARING_VIOLATION), errors.Is(err, windows.ERROR_DELETE_PENDING):
+			if waited >= blockedLimit {
+				return fmt.Errorf("another program, perhaps a virus scanner, has kept the file open for %v: %w", blockedLimit, err)
+			}
+		case errors.Is(err, windows.ERROR_ACCESS_DENIED):
+			if waited >= deniedLimit {
+				return err
+			}
+		default:
 			return err
 		}
 		time.Sleep(pause)

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -9,6 +11,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
+	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/testenv"
 )
 
@@ -20,10 +23,10 @@ func newFile(t *testing.T) string {
 	return path
 }
 
-// scan opens a file as a virus scanner might, leaving others only the access in share.
-func scan(t *testing.T, path string, share uint32) (stop func()) {
+// scan opens a file as a virus scanner might, sharing it with nobody.
+func scan(t *testing.T, path string) (stop func()) {
 	t.Helper()
-	h, err := openHandle(path, windows.GENERIC_READ, share, windows.OPEN_EXISTING, 0)
+	h, err := openHandle(path, windows.GENERIC_READ, 0, windows.OPEN_EXISTING, 0)
 	testenv.Must(t, err)
 	stop = sync.OnceFunc(func() { windows.CloseHandle(h) })
 	t.Cleanup(stop)
@@ -33,19 +36,49 @@ func scan(t *testing.T, path string, share uint32) (stop func()) {
 // scanTime is how long a scanner holds a file in these tests.
 const scanTime = 600 * time.Millisecond
 
-func TestOpenOutlastsAScanner(t *testing.T) {
-	t.Parallel()
-	path := newFile(t)
-	time.AfterFunc(scanTime, scan(t, path, windows.FILE_SHARE_READ))
-	f, err := Open(path, os.O_RDWR, 0)
-	testenv.Must(t, err)
-	testenv.Must(t, f.Close())
+// blockable holds each call that a scanner's handle on the file can block.
+var blockable = map[string]func(path string) error{
+	"Open":    func(path string) error { return closeIfOpen(Open(path, os.O_RDWR, 0)) },
+	"OpenOwn": func(path string) error { return closeIfOpen(OpenOwn(path)) },
+	"Lock":    func(path string) error { return closeIfOpen(Lock(path)) },
+	"Replace": func(path string) error { return Replace(path, path+".new") },
+	"Remove":  Remove,
 }
 
-func TestOpenGivesUpOnAScannerThatStays(t *testing.T) {
-	t.Parallel()
-	path := newFile(t)
-	scan(t, path, windows.FILE_SHARE_READ)
-	_, err := Open(path, os.O_RDWR, 0)
-	testenv.WantError(t, err, windows.ERROR_SHARING_VIOLATION, path)
+func closeIfOpen(c io.Closer, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.Close()
+}
+
+func TestCallsOutlastAScanner(t *testing.T) {
+	for name, call := range blockable {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := newFile(t)
+			time.AfterFunc(scanTime, scan(t, path))
+			testenv.Must(t, call(path))
+		})
+	}
+}
+
+func TestScannerThatStaysIsNamedAsTheCause(t *testing.T) {
+	// Each call waits out the whole limit, so they all wait at once.
+	var calls sync.WaitGroup
+	for name, call := range blockable {
+		calls.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				path := newFile(t)
+				scan(t, path)
+				err := call(path)
+				if errors.Is(err, handoff.ErrInUse) {
+					t.Fatalf("nobody holds a lock, but got %v", err)
+				}
+				testenv.WantError(t, err, windows.ERROR_SHARING_VIOLATION, path)
+				testenv.WantError(t, err, windows.ERROR_SHARING_VIOLATION, "virus scanner")
+			})
+		})
+	}
+	calls.Wait()
 }
