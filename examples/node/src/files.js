@@ -1,20 +1,34 @@
 // Private, durable files and folders (E5).
+import { constants } from 'node:fs'
 import { mkdir, open, rm } from 'node:fs/promises'
-import { dirname } from 'node:path'
+import { dirname, toNamespacedPath } from 'node:path'
+import { hasCode } from './errors.js'
 
 export const FILE_MODE = 0o600
 
+const IS_WINDOWS = process.platform === 'win32'
+
+// Windows syncs only a folder that is open for writing. Appending is the least that Node can ask for, and on a folder it
+// is the right to add folders.
+const SYNC_FLAGS = IS_WINDOWS ? constants.O_WRONLY | constants.O_APPEND : constants.O_RDONLY
+
+// The codes by which a file system says that it does not sync folders. On Windows, EISDIR is Node's name for "incorrect
+// function", and EPERM also comes from a parent such as C:\, which an ordinary user cannot open for writing.
+const CANNOT_SYNC = ['EINVAL', 'ENOTSUP', 'ENOSYS', ...(IS_WINDOWS ? ['EISDIR', 'EPERM'] : [])]
+
 /**
- * Makes a folder's entries durable. Node has no way to do that on Windows.
+ * Makes a folder's entries durable, where the system offers a way.
  * @param {string} path
  */
 export async function syncFolder(path) {
-  if (process.platform === 'win32') return
-  const folder = await open(path, 'r')
+  let folder
   try {
+    folder = await open(path, SYNC_FLAGS)
     await folder.sync()
+  } catch (error) {
+    if (!hasCode(error, ...CANNOT_SYNC)) throw error
   } finally {
-    await folder.close()
+    await folder?.close()
   }
 }
 
@@ -22,7 +36,9 @@ export async function syncFolder(path) {
 export async function makeFolder(path) {
   const first = await mkdir(path, { recursive: true, mode: 0o700 })
   if (first === undefined) return
-  for (let made = path; made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made))
+  // On Windows, mkdir may return its path with the prefix \\?\, so both are measured in that form.
+  const shortest = toNamespacedPath(first).length
+  for (let made = path; toNamespacedPath(made).length >= shortest; made = dirname(made)) await syncFolder(dirname(made))
 }
 
 /**
