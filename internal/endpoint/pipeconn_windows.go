@@ -21,11 +21,6 @@ type pipeConn struct {
 	closed        atomic.Bool
 }
 
-// pipeOrder shows the race detector that a write happens before the read that
-// gets its bytes. Go does so for sockets, and a test that has both apps in one
-// process relies on it.
-var pipeOrder atomic.Uint32
-
 // newPipeConn takes over a connected, overlapped pipe, unless it fails.
 func newPipeConn(pipe windows.Handle, name string) (*pipeConn, error) {
 	reads, err := newOverlappedIO()
@@ -50,7 +45,6 @@ func (c *pipeConn) Read(b []byte) (int, error) {
 		return 0, nil
 	}
 	n, err := c.transfer(c.reads, windows.ReadFile, b)
-	pipeOrder.Load()
 	if isHangUp(err) || (n == 0 && err == nil) {
 		return n, io.EOF
 	}
@@ -62,7 +56,6 @@ func (c *pipeConn) Write(b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
-	pipeOrder.Add(1)
 	n, err := c.transfer(c.writes, windows.WriteFile, b)
 	if n < len(b) && err == nil {
 		err = io.ErrShortWrite

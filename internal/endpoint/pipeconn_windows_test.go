@@ -10,25 +10,6 @@ import (
 	"github.com/localhandoff/handoff/internal/testenv"
 )
 
-// Under -race this fails unless the detector sees an order between the two ends.
-func TestWriteHappensBeforeItsRead(t *testing.T) {
-	eachEnd(t, func(t *testing.T, near, far *Conn) {
-		var written, seen bool
-		wait := background(t, func() error {
-			err := readOne(near)
-			seen = written
-			return err
-		})
-		written = true
-		_, err := far.Write([]byte{1})
-		testenv.Must(t, err)
-		testenv.Must(t, wait())
-		if !seen {
-			t.Fatal("the read returned before the write")
-		}
-	})
-}
-
 func TestDeadlineCanBeLiftedDuringARead(t *testing.T) {
 	eachEnd(t, func(t *testing.T, near, far *Conn) {
 		testenv.Must(t, near.SetReadDeadline(time.Now().AddDate(1, 0, 0)))
