@@ -16,7 +16,8 @@ func receiverDropCases() []Case {
 		newCase("drop/bad", "D8", "", badDrops),
 		newCase("drop/crash", "D6 R11", "", crashInDrop),
 		newCase("drop/foreign", "D10", "", foreignDrops),
-		newCase("drop/poison", "D9", "", poisonDrop),
+		newCase("drop/poison", "D9 R17", "", poisonDrop),
+		newCase("drop/receipt", "D11", "", receipts),
 		newCase("drop/replaced", "D7", "", replacedDrop),
 		newCase("drop/retry", "D7", "", retriedDrop),
 		newCase("limits/drop-file", "D6 D8", "", dropSizeLimit),
@@ -149,20 +150,47 @@ func crashInDrop(t *trial) {
 	t.effects("R11", "a", "b", "c")
 }
 
+// poisonDrop takes either ending: the file is set aside, or its operation fails.
 func poisonDrop(t *trial) {
 	const patience = 10
 	name := t.drop(boxA, stamped(op("block", "a"), 1, 0))
 	for kills := 0; ; kills++ {
 		t.start()
-		t.until("D6", "the file to be read", func() bool { return len(t.adapter.events) > 0 || t.hasDrop(badName(name)) })
+		t.until("D6", "the file to be read", func() bool { return len(t.adapter.events) > 0 || !t.hasDrop(name) })
 		if t.hasDrop(badName(name)) {
 			t.check("D9", kills > 0, "the file was marked bad before it did any harm")
+			break
+		}
+		if !t.hasDrop(name) {
+			t.check("R17", kills > 1, "the operation was ended after %d deaths", kills)
+			t.open().look("D9 R17", "a", "rejected failed replayed")
 			break
 		}
 		t.check("D9", kills < patience, "the file is still read after %d deaths", kills)
 		t.kill()
 	}
 	t.effects("D9")
+}
+
+// receipts passes a receiver that leaves none.
+func receipts(t *trial) {
+	wantAtMost := func(last uint64) {
+		got := t.endpoint.Receipt(boxA)
+		t.check("D11", got <= last, "the receipt says %d, and the last stamp finished is %d", got, last)
+	}
+	wipe := t.backUp()
+	first := t.drop(boxA, add("a", 10, 0))
+	second := t.drop(boxA, stamped(op("block", "b"), 20, 10))
+	t.start()
+	t.held("D6", "b")
+	wantAtMost(10)
+	t.release("accept")
+	t.consumed("D6", first, second)
+	wantAtMost(20)
+	t.kill()
+	wipe()
+	t.start()
+	wantAtMost(0)
 }
 
 func badDrops(t *trial) {

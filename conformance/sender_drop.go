@@ -115,8 +115,10 @@ func dropOnlyNew(t *trial) {
 	t.start()
 	b := t.enqueue("b")
 	t.quit()
-	t.checkDropped("D3", a, b)
-	// A receiver that has finished the files deletes them.
+	ops := t.checkDropped("D3", a, b)
+	// A receiver that has finished the files leaves a receipt, and deletes them.
+	f, _ := endpoint.ParseDropName(t.dropNames(".ops")[0])
+	t.ok(t.endpoint.PublishReceipt(f.Outbox, ops[1].Stamp))
 	for _, name := range t.dropNames(".ops") {
 		t.ok(os.Remove(t.dropPath(name)))
 	}

@@ -37,8 +37,8 @@ var (
 	ErrDiskFull = errors.New("the disk is full")
 	// ErrDamaged means that a store is empty, cut short or corrupt.
 	ErrDamaged = errors.New("damaged")
-	// ErrStopped means that a store met an I/O error or damage, and does nothing
-	// more until it is opened again.
+	// ErrStopped means that a store met an I/O error or damage, or that its file
+	// was deleted or replaced. It does nothing more until it is opened again.
 	ErrStopped = errors.New("stopped until it is opened again")
 	// ErrClosed means that Close was called.
 	ErrClosed = errors.New("closed")
@@ -49,7 +49,7 @@ var (
 
 // The codes of the rejections that the library makes.
 const (
-	CodeFailed             = "failed"              // the handler failed three times
+	CodeFailed             = "failed"              // the handler kept failing, or killing the process
 	CodeStale              = "stale"               // from a restored or copied outbox; enqueue it under a new ID
 	CodeCancelled          = "cancelled"           // the request to cancel came in time
 	CodeDeadlinePassed     = "deadline-passed"     // it arrived after its deadline
@@ -66,6 +66,11 @@ type Rejection struct {
 	Code    string // the handler's own, or one of the Code constants
 	Message string // for people
 	Version uint64 // with CodePreconditionFailed, the resource's current version
+
+	// ID is the operation that was refused. It is empty in what [Reject] returns.
+	// A handler that passes on another operation's Rejection has merely failed,
+	// since that says nothing of the handler's own effect.
+	ID ID
 }
 
 // Reject returns the error by which a handler refuses an operation for good.
@@ -86,6 +91,10 @@ func (r *Rejection) Error() string {
 type RetryError struct {
 	After time.Duration // how long the sender should wait
 	Cause error         // may be nil
+
+	// ID is the operation that was put off. It is empty in what [Retry] returns,
+	// as with [Rejection.ID].
+	ID ID
 }
 
 // Retry returns the error by which a handler puts an operation off. Its writes
@@ -107,17 +116,22 @@ func (r *RetryError) Unwrap() error { return r.Cause }
 // Is reports whether target is [ErrPending].
 func (r *RetryError) Is(target error) bool { return target == ErrPending }
 
-// An UncertainError is the one error after which an operation may have been
-// enqueued all the same: the disk failed during the commit. Open the sender
-// again and enqueue the same content under the same ID, which is safe either way.
+// An UncertainError is the one error after which a write may have happened all the
+// same. Either the store stopped during the commit, and must be opened again, or the
+// context ended while the commit was stuck.
+//
+// After Enqueue, enqueue the same content under the same ID, which is safe either way.
 type UncertainError struct {
-	ID  ID // the first operation of the call; the others share its fate
+	ID  ID // the first operation of the call, whose fate the others share; empty from Update
 	Err error
 }
 
 func (e *UncertainError) Error() string {
+	if e.ID == "" {
+		return fmt.Sprintf("the writes may or may not be committed: %v", e.Err)
+	}
 	return fmt.Sprintf("operation %q may or may not be enqueued: %v", e.ID, e.Err)
 }
 
-// Unwrap returns the disk's error.
+// Unwrap returns the cause, which matches [ErrStopped] or the context's error.
 func (e *UncertainError) Unwrap() error { return e.Err }

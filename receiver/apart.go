@@ -7,7 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 
-	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/deaths"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -15,13 +15,12 @@ import (
 // An apartCall is the call of a handler that does not share a transaction: one
 // with a commit of its own, or an external one.
 type apartCall struct {
-	place  place
-	op     *wire.Op
-	invoke invocation
-	call   Call
-
-	body []byte
-	err  error
+	place    place
+	op       *wire.Op
+	deathKey deaths.Key
+	invoke   invocation
+	call     Call
+	verdict  verdict
 }
 
 // runKey names an operation in Receiver.running, whose values are *apartCall.
@@ -39,7 +38,7 @@ func (d *decision) inProgress(id string) bool {
 // setApart ends the batch at the loaded operation. An external handler's start
 // goes into this transaction, so that it is synced before the call.
 func (d *decision) setApart(place place, invoke invocation) {
-	d.apart = &apartCall{place: place, op: d.op, invoke: invoke, call: d.callOf(d.op)}
+	d.apart = &apartCall{place: place, op: d.op, deathKey: d.deathKey, invoke: invoke, call: d.callOf(d.op)}
 	if place != external {
 		return
 	}
@@ -59,15 +58,10 @@ func (d *decision) setApart(place place, invoke invocation) {
 func (s *stream) callExternal() {
 	a := s.apart
 	if s.life.Err() != nil || s.ended {
-		a.err = handoff.Retry(0, errShuttingDown) // there was no call, so its start is taken back
+		a.verdict = verdict{ending: putOff, message: shuttingDown} // there was no call, so its start is taken back
 		return
 	}
-	defer func() {
-		if p := recover(); p != nil {
-			a.err = store.NewPanicError(p)
-		}
-	}()
-	a.body, a.err = a.invoke(&Tx{call: a.call})
+	a.verdict = s.invokeExternal(a)
 }
 
 // callBolt runs a handler in a transaction of its own. If it fails, that is
@@ -77,12 +71,21 @@ func (s *stream) callBolt(ctx context.Context) error {
 	err := s.transact(ctx, s.store.Alone, func(d *decision) error {
 		// Another copy may have been decided since the shared transaction.
 		d.load(a.op)
-		result, call := d.decide()
-		if call != nil {
-			if a.body, a.err = d.invoke(call); a.err != nil {
-				return errRollBack
+		var result wire.Result
+		exited := d.tx.Isolate(func() {
+			var call invocation
+			if result, call = d.decide(); call != nil {
+				a.verdict = d.invoke(call)
 			}
-			result = d.conclude(a.body, nil)
+		})
+		if exited != nil {
+			d.endHandler(false)
+			a.verdict = verdictOfPanic(exited)
+		}
+		if a.verdict.ending == succeeded {
+			result = d.conclude(a.verdict)
+		} else if a.verdict.ending != notCalled {
+			return errRollBack
 		}
 		d.answer(a.op.ID, result)
 		return nil
@@ -105,10 +108,10 @@ func (d *decision) resume() {
 			d.answer(a.op.ID, result)
 			return
 		}
-	} else if _, noEffect := errors.AsType[*handoff.RetryError](a.err); noEffect {
+	} else if a.verdict.ending == putOff {
 		d.takeBackStart()
 	}
-	d.answer(a.op.ID, d.conclude(a.body, a.err))
+	d.answer(a.op.ID, d.conclude(a.verdict))
 }
 
 func (d *decision) takeBackStart() {

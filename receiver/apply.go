@@ -16,7 +16,7 @@ import (
 //
 // The errors are those of a sender's Wait. For an answer that is not final, such
 // as after a handler's first failure, it is a *[handoff.RetryError]; the next
-// call need not wait.
+// call need not wait. See [Config.FailureWaits] for how many calls make it final.
 func Apply[P, R any](ctx context.Context, r *Receiver, kind handoff.Kind[P, R], id handoff.ID, payload P) (result R, err error) {
 	if id == "" {
 		id = handoff.NewID()

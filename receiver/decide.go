@@ -2,23 +2,17 @@ package receiver
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/clip"
-	"github.com/localhandoff/handoff/internal/files"
+	"github.com/localhandoff/handoff/internal/deaths"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
 
-// failureWaits are the waits after a handler's first and second failures. The third is final.
-var failureWaits = []time.Duration{100 * time.Millisecond, time.Second}
-
-const diskFullWait = time.Second
-
-var errShuttingDown = errors.New("the receiver is shutting down")
+const shuttingDown = "the receiver is shutting down"
 
 // A decision applies the rules of SPEC.md to one sender's operations, one at a
 // time, inside a write transaction.
@@ -28,14 +22,18 @@ type decision struct {
 	marks marks
 	undo  []undo // room for each handler's log in turn
 
+	handlerTx *Tx // set while a handler runs
+
 	op          *wire.Op
 	key         []byte
 	fingerprint [sha256.Size]byte
+	deathKey    deaths.Key
 	record      record
 }
 
 func (d *decision) load(op *wire.Op) {
 	d.op, d.key, d.fingerprint = op, recordKey(d.tx, d.from, op.ID), op.Fingerprint()
+	d.deathKey = deaths.KeyOf(d.key)
 	d.record.get(d.tx, d.key)
 }
 
@@ -59,44 +57,54 @@ func (d *decision) decide() (wire.Result, invocation) {
 		d.list(false)
 		return wire.Result{Status: wire.Mismatch}, nil
 	}
-	call, refusal := d.admit()
-	if call == nil {
-		// These mean that the two apps disagree. The message could quote the payload.
-		if refusal.Code == handoff.CodeUnknownKind || refusal.Code == handoff.CodeBadPayload {
-			d.log.Warn("refused an operation", "code", refusal.Code, "kind", op.Kind, "from", d.from, "id", op.ID)
-		}
+	if refusal, refused := d.screen(); refused {
 		return d.refuse(refusal), nil
 	}
-	if wait := record.waitLeft(); wait > 0 && !d.impatient {
-		return retry(wait, errors.New("the handler failed a moment ago")), nil
+	// This comes before the payload is decoded, which can run the app's code too.
+	if answer, answered := d.checkDeaths(); answered {
+		return answer, nil
+	}
+	call, refusal := d.admit()
+	if call == nil {
+		return d.refuse(refusal), nil
+	}
+	if wait := record.waitLeft(d.failureWaits); wait > 0 && !d.impatient {
+		return retry(wait, "the handler failed a moment ago"), nil
 	}
 	return wire.Result{}, call
 }
 
-// admit returns the handler's call, or the library's reason to refuse the operation.
-func (d *decision) admit() (call invocation, refusal wire.Result) {
+// screen returns the library's reason to refuse the operation, whatever its payload.
+func (d *decision) screen() (refusal wire.Result, refused bool) {
 	op, h := d.op, d.handlers[d.op.Kind]
 	// An external handler that may have had its effect must be asked again.
 	if d.record.starts == 0 {
 		switch {
 		case op.Stamp != 0 && op.Stamp <= d.marks.last:
-			return nil, rejected(handoff.CodeStale, "it comes from a restored or copied outbox, and never ran")
+			return rejected(handoff.CodeStale, "it comes from a restored or copied outbox, and never ran"), true
 		case op.Cancel:
-			return nil, rejected(handoff.CodeCancelled, "the sender cancelled it")
+			return rejected(handoff.CodeCancelled, "the sender cancelled it"), true
 		case op.Deadline != nil && d.tx.Now().UnixMilli() > int64(*op.Deadline):
-			return nil, rejected(handoff.CodeDeadlinePassed, "its deadline has passed")
+			return rejected(handoff.CodeDeadlinePassed, "its deadline has passed"), true
 		}
 	}
 	switch field, unknown := op.Unsupported(); {
 	case unknown:
-		return nil, rejected(handoff.CodeUnsupported, fmt.Sprintf("%s does not know the field %.255q", d.name, field))
+		return rejected(handoff.CodeUnsupported, fmt.Sprintf("%s does not know the field %.255q", d.name, field)), true
 	case h == nil:
-		return nil, rejected(handoff.CodeUnknownKind, fmt.Sprintf("%s has no handler for %q", d.name, op.Kind))
+		return d.disagree(handoff.CodeUnknownKind, fmt.Sprintf("%s has no handler for %q", d.name, op.Kind)), true
 	case h.place == external && op.Resource != "":
-		return nil, rejected(handoff.CodeUnsupported, fmt.Sprintf("the handler for %q keeps no resource versions", op.Kind))
+		return rejected(handoff.CodeUnsupported, fmt.Sprintf("the handler for %q keeps no resource versions", op.Kind)), true
 	}
-	if err := store.Call(func() (err error) { call, err = h.bind(op.Payload); return err }); err != nil {
-		return nil, rejected(handoff.CodeBadPayload, err.Error())
+	return refusal, false
+}
+
+// admit returns the handler's call, or the refusal if the payload or the precondition does not fit.
+func (d *decision) admit() (call invocation, refusal wire.Result) {
+	op := d.op
+	call, problem := d.bind()
+	if call == nil {
+		return nil, d.disagree(handoff.CodeBadPayload, problem)
 	}
 	if op.IfVersion != nil {
 		if current := version(d.tx, op.Resource); current != *op.IfVersion {
@@ -108,50 +116,34 @@ func (d *decision) admit() (call invocation, refusal wire.Result) {
 	return call, refusal
 }
 
-// conclude turns what a handler returned into the answer. Any writes of a
-// handler that failed have been undone.
-func (d *decision) conclude(body []byte, err error) wire.Result {
-	if err == nil {
-		result := wire.Result{Status: wire.Accepted, Body: body}
+// disagree is a refusal which means that the two apps disagree. The message is
+// not logged, since it could quote the payload.
+func (d *decision) disagree(code, message string) wire.Result {
+	d.logFor(d.op).Warn("refused an operation", "code", code)
+	return rejected(code, message)
+}
+
+// conclude turns a handler's verdict into the answer. Any writes of a handler
+// that did not succeed have been undone.
+func (d *decision) conclude(v verdict) wire.Result {
+	switch {
+	case v.ending == succeeded:
+		result := wire.Result{Status: wire.Accepted, Body: v.body}
 		if d.op.Resource != "" {
 			result.Version = new(bump(d.tx, d.op.Resource))
 		}
 		return d.finish(result)
+	case v.ending == putOff:
+		return retry(v.wait, v.message)
+	case d.life.Err() != nil:
+		return retry(0, shuttingDown)
+	case v.ending == refused:
+		return d.finish(rejected(v.code, v.message))
+	case v.ending == passingFault:
+		d.logFor(d.op).Warn("a handler met a fault that should pass", "error", v.message)
+		return retry(passingFaultWait, v.message)
 	}
-	if later, ok := errors.AsType[*handoff.RetryError](err); ok {
-		return retry(later.After, later.Cause)
-	}
-	if d.life.Err() != nil {
-		return retry(0, errShuttingDown)
-	}
-	if refusal, ok := errors.AsType[*handoff.Rejection](err); ok {
-		return d.finish(rejected(refusal.Code, refusal.Message))
-	}
-	if files.IsDiskFull(err) || errors.Is(err, handoff.ErrDiskFull) {
-		return retry(diskFullWait, err)
-	}
-	d.logFailure(d.op, err)
-	record := &d.record
-	if record.failures >= uint64(len(failureWaits)) {
-		return d.refuse(rejected(handoff.CodeFailed, err.Error()))
-	}
-	record.failures++
-	record.failedAt, record.age = time.Now().UnixMilli(), d.tx.Age()
-	record.put(d.tx, d.key)
-	return retry(failureWaits[record.failures-1], err)
-}
-
-// waitLeft is how long the handler must still rest after a failure. A clock that
-// has jumped either way ends the wait.
-func (r *record) waitLeft() time.Duration {
-	if r.failures == 0 {
-		return 0
-	}
-	passed := time.Since(time.UnixMilli(r.failedAt))
-	if passed < 0 {
-		return 0
-	}
-	return failureWaits[min(r.failures, uint64(len(failureWaits)))-1] - passed
+	return d.countFailure(v)
 }
 
 // refuse stores the library's own refusal. That must not claim that there was no
@@ -167,6 +159,7 @@ func (d *decision) refuse(refusal wire.Result) wire.Result {
 func (d *decision) finish(result wire.Result) wire.Result {
 	d.record.fingerprint, d.record.age, d.record.result = d.fingerprint, d.tx.Age(), result
 	d.list(true)
+	d.forgetDeaths()
 	return result
 }
 
@@ -203,13 +196,10 @@ func rejected(code, message string) wire.Result {
 	return wire.Result{Status: wire.Rejected, Code: clip.Text(code, wire.MaxText), Message: clip.Text(message, wire.MaxMessage)}
 }
 
-func retry(wait time.Duration, cause error) wire.Result {
-	result := wire.Result{Status: wire.Retry}
+func retry(wait time.Duration, message string) wire.Result {
+	result := wire.Result{Status: wire.Retry, Message: clip.Text(message, wire.MaxMessage)}
 	if wait > 0 {
 		result.Wait = uint64((wait-1)/time.Millisecond) + 1
-	}
-	if cause != nil {
-		result.Message = clip.Text(cause.Error(), wire.MaxMessage)
 	}
 	return result
 }

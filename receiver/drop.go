@@ -34,7 +34,7 @@ func (r *Receiver) watchDrops() {
 	d := &dropReader{Receiver: r, open: make(chan struct{}, maxOpenDrops), active: map[outboxID]wait.Signal{}}
 	defer d.workers.Wait()
 	found := d.list()
-	d.tries.open(r.endpoint.Dir(), found)
+	d.tries.open(r.endpoint.Dir(), found, r.deaths.DiedInHandler)
 	for ; ; found = d.list() {
 		d.mu.Lock()
 		for outbox, files := range found {

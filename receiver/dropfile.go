@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxDeaths is how often the process may die on a file, with no operation
-	// getting through, before the file is set aside.
+	// maxDeaths is how often the process may die on a file, outside any handler
+	// and with no operation getting through, before the file is set aside.
 	maxDeaths = 5
 	// dropBatchBytes is how much of a file is in memory at once, unless one frame is more.
 	dropBatchBytes = 1 << 20
@@ -65,8 +65,12 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 	if deaths > 1 { // so that what comes before a deadly operation is committed
 		limit = 1
 	}
+	var last uint64 // the highest stamp read
 	for {
 		requests, readErr := readSome(in, limit)
+		for _, request := range requests {
+			last = max(last, request.(*wire.Op).Stamp)
+		}
 		for len(requests) > 0 || s.busy() {
 			var results []wire.Result
 			if results, requests, err = s.step(d.life, requests); err != nil {
@@ -84,6 +88,7 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 			}
 		}
 		if errors.Is(readErr, io.EOF) {
+			d.leaveReceipt(f.Outbox, last)
 			return nil, nil
 		} else if readErr != nil {
 			return nil, readErr
@@ -115,14 +120,17 @@ type tries struct {
 	suspect sync.Mutex
 }
 
-// open removes the markers of files that are gone.
-func (t *tries) open(endpointDir string, found map[outboxID][]endpoint.DropFile) {
+// open removes the markers of files that are gone. If the last death was in a
+// handler, it is counted against that operation, and so not against any file.
+func (t *tries) open(endpointDir string, found map[outboxID][]endpoint.DropFile, diedInHandler bool) {
 	t.dir = filepath.Join(endpointDir, "tries")
 	markers, _ := os.ReadDir(t.dir)
 	for _, marker := range markers {
 		f, _ := endpoint.ParseDropName(marker.Name())
 		if !slices.ContainsFunc(found[f.Outbox], func(g endpoint.DropFile) bool { return g.Name == marker.Name() }) {
 			_ = os.Remove(filepath.Join(t.dir, marker.Name()))
+		} else if diedInHandler {
+			t.set(f, max(t.count(f)-1, 0))
 		}
 	}
 }

@@ -34,7 +34,10 @@ type Call struct {
 //   - nil: accepted, with the result.
 //   - [handoff.Reject]: refused for good.
 //   - [handoff.Retry]: not now.
-//   - Any other, or a panic: tried twice more, then refused with [handoff.CodeFailed].
+//   - A lack of descriptors, memory or disk space, or a busy SQLite: not now.
+//   - Any other: tried again for a minute, then refused with [handoff.CodeFailed].
+//     See [Config.FailureWaits].
+//   - A panic: the same, but tried only twice more.
 //
 // With any error its writes are undone. Handlers run one at a time and hold the
 // store's write lock, so keep them short. One runs again if the process dies
@@ -50,12 +53,8 @@ func Handle[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(tx *Tx, 
 // a follow-up with sender.EnqueueTx. The handler must leave alone the buckets
 // that start with "handoff:". The context is as [Tx.Context].
 func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, tx *bbolt.Tx, call Call, payload P) (R, error)) {
-	register(r, kind, ownCommit, func(tx *Tx, payload P) (result R, err error) {
-		err = tx.store.CallRaw(func() (err error) {
-			result, err = handle(tx.Context(), tx.store.Bolt, tx.call, payload)
-			return err
-		})
-		return result, err
+	register(r, kind, ownCommit, func(tx *Tx, payload P) (R, error) {
+		return handle(tx.Context(), tx.store.Bolt, tx.call, payload)
 	})
 }
 
@@ -64,10 +63,10 @@ func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx 
 // error or a panic it is called again with the same [Call.Key], so store that
 // key with the effect and look for it first.
 //
-// Return [handoff.Reject] or [handoff.Retry] only if the call had no effect. After
-// three other failures the sender gets [handoff.ErrForgotten]. Once a call may
-// have had its effect, neither a deadline nor Cancel ends the operation: only the
-// handler's answer does.
+// Return [handoff.Reject] or [handoff.Retry] only if the call had no effect. Where
+// [Handle] would end in [handoff.CodeFailed], the sender gets [handoff.ErrForgotten].
+// Once a call may have had its effect, neither a deadline nor Cancel ends the
+// operation: only the handler's answer does.
 //
 // The handler runs outside any transaction, and for several senders at once. The context ends when
 // the receiver shuts down. An operation that names a resource is refused.
@@ -92,8 +91,8 @@ type handler struct {
 	bind func(payload []byte) (invocation, error)
 }
 
-// An invocation runs a handler, and returns its encoded result.
-type invocation func(*Tx) ([]byte, error)
+// An invocation runs a handler. It may panic, and do all else that the app's code can.
+type invocation func(*Tx) verdict
 
 func register[P, R any](r *Receiver, kind handoff.Kind[P, R], place place, handle func(*Tx, P) (R, error)) {
 	decode := wire.UnmarshalStrict
@@ -105,16 +104,16 @@ func register[P, R any](r *Receiver, kind handoff.Kind[P, R], place place, handl
 		if err := decode(data, &payload); err != nil {
 			return nil, err
 		}
-		return func(tx *Tx) ([]byte, error) {
+		return func(tx *Tx) verdict {
 			result, err := handle(tx, payload)
-			if err != nil {
-				return nil, err
+			if err = tx.errOr(err); err != nil {
+				return verdictOf(err)
 			}
 			body, err := wire.Marshal(result, wire.MaxBody)
 			if err != nil {
-				return nil, fmt.Errorf("the handler's result: %w", err)
+				return verdict{ending: faulty, message: "the handler's result: " + err.Error()}
 			}
-			return body, nil
+			return verdict{ending: succeeded, body: body}
 		}, nil
 	}})
 	if err != nil {

@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"slices"
 
@@ -91,8 +92,24 @@ type marks struct {
 	lost    uint64 // the answers up to here were lost with an earlier store
 }
 
+const marksPrefix = "outbox:"
+
 func marksKey(from string, outbox outboxID) []byte {
-	return append([]byte("outbox:"+from+":"), outbox[:]...)
+	return append([]byte(marksPrefix+from+":"), outbox[:]...)
+}
+
+// lastStamps returns the last stamp answered for each outbox.
+func lastStamps(tx *store.Tx) map[outboxID]uint64 {
+	lasts := map[outboxID]uint64{}
+	tx.Rows(store.Meta).Scan([]byte(marksPrefix), func(key, row []byte) bool {
+		if !bytes.HasPrefix(key, []byte(marksPrefix)) {
+			return false
+		}
+		outbox := outboxID(key[len(key)-len(outboxID{}):])
+		lasts[outbox] = max(lasts[outbox], readMarks(row).last)
+		return true
+	})
+	return lasts
 }
 
 func getMarks(tx *store.Tx, key []byte) marks {
@@ -100,6 +117,10 @@ func getMarks(tx *store.Tx, key []byte) marks {
 	if row == nil {
 		return marks{}
 	}
+	return readMarks(row)
+}
+
+func readMarks(row []byte) marks {
 	f := store.Read(row)
 	return marks{f.Uint(), f.Uint(), f.Uint(), f.Uint()}
 }

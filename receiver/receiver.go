@@ -22,6 +22,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/callback"
+	"github.com/localhandoff/handoff/internal/deaths"
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/wait"
@@ -48,6 +49,11 @@ type Config struct {
 	// and at least 24 hours. A result that its sender has not yet collected is
 	// kept however long that takes.
 	Retention time.Duration
+	// FailureWaits are the waits after a handler's first error, its second, and so
+	// on. The error after the last wait is final. A panic gets only the first two.
+	// The default is ten waits that grow from 0.1 s and add up to a minute. With an
+	// empty list that is not nil, the first error is final.
+	FailureWaits []time.Duration
 	// Logger gets failures and slow handlers, and never a payload. Nil logs nothing.
 	Logger *slog.Logger
 	// Now replaces the wall clock, for tests.
@@ -63,8 +69,10 @@ type Receiver struct {
 	lock     io.Closer
 	listener *endpoint.Listener
 
+	failureWaits []time.Duration
+	deaths       *deaths.Tally
+
 	life     context.Context // ends when shutdown begins
-	inside   context.Context // life, for code that runs in a transaction
 	shutDown context.CancelFunc
 
 	mu       sync.RWMutex
@@ -88,10 +96,8 @@ func Open(ctx context.Context, config Config) (*Receiver, error) {
 	if err := r.open(ctx, config); err != nil {
 		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.letGo()))
 	}
-	r.log = r.store.Log
 	r.afterCommit.Log = r.log
 	r.life, r.shutDown = context.WithCancel(context.Background())
-	r.inside = store.Inside(r.life)
 	r.release = sync.OnceValue(r.letGo)
 	r.store.Start()
 	return r, nil
@@ -100,6 +106,9 @@ func Open(ctx context.Context, config Config) (*Receiver, error) {
 func (r *Receiver) open(ctx context.Context, config Config) error {
 	root, err := endpoint.Root(config.Dir)
 	if err != nil {
+		return err
+	}
+	if r.failureWaits, err = checkFailureWaits(config.FailureWaits); err != nil {
 		return err
 	}
 	if r.endpoint, err = endpoint.New(root, r.name); err != nil {
@@ -123,6 +132,14 @@ func (r *Receiver) open(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	r.log = r.store.Log
+	if err := r.lowerReceipts(ctx); err != nil {
+		return err
+	}
+	// A receiver must be able to start on a full disk.
+	if r.deaths, err = deaths.Open(filepath.Join(r.endpoint.Dir(), "deaths")); err != nil {
+		r.log.Warn("cannot keep count of the handlers in which the process dies", "error", err)
+	}
 	r.listener, err = r.endpoint.Listen()
 	return err
 }
@@ -134,6 +151,9 @@ func (r *Receiver) letGo() (err error) {
 	}
 	if r.store != nil {
 		err = r.store.Close()
+	}
+	if r.deaths != nil {
+		err = errors.Join(err, r.deaths.Close())
 	}
 	if r.lock != nil {
 		err = errors.Join(err, r.lock.Close())
@@ -229,7 +249,7 @@ func (r *Receiver) accept(tasks *sync.WaitGroup) {
 // the name. Operations that are not yet committed are sent again later. Called
 // from inside a handler it returns [handoff.ErrNested]; use [Tx.AfterCommit].
 func (r *Receiver) Close() error {
-	if store.Committing() || callback.Within((*stream).callExternal) || callback.Within((*Receiver).View) {
+	if store.Committing() || callback.Within(inExternalHandler) || callback.Within((*Receiver).View) {
 		return fmt.Errorf("closing the receiver: %w", handoff.ErrNested)
 	}
 	r.mu.Lock()

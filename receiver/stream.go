@@ -3,20 +3,17 @@ package receiver
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/store"
-	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
-const (
-	slowHandler = 250 * time.Millisecond
-	// maxAnswerBytes bounds what one step holds for a peer that does not read.
-	maxAnswerBytes = 256 << 10
-)
+// maxAnswerBytes bounds what one step holds for a peer that does not read.
+const maxAnswerBytes = 256 << 10
 
 // A stream takes the requests of one connection, drop file or Apply through the
 // store, in order and in as few transactions as it can.
@@ -125,7 +122,7 @@ func (s *stream) step(ctx context.Context, requests []wire.Message) (results []w
 	clear(s.results)
 	s.results = s.results[:0]
 	taken := 0
-	if a := s.apart; a != nil && a.place == ownCommit && a.err == nil {
+	if a := s.apart; a != nil && a.place == ownCommit && a.verdict.ending == notCalled {
 		err = s.callBolt(ctx)
 	} else {
 		if a != nil && a.place == external {
@@ -149,7 +146,7 @@ func (s *stream) step(ctx context.Context, requests []wire.Message) (results []w
 	}
 	if errors.Is(err, handoff.ErrDiskFull) {
 		for i, lost := range s.results {
-			s.results[i] = retry(diskFullWait, handoff.ErrDiskFull)
+			s.results[i] = retry(passingFaultWait, handoff.ErrDiskFull.Error())
 			s.results[i].ID = lost.ID
 		}
 	} else if err != nil {
@@ -160,20 +157,29 @@ func (s *stream) step(ctx context.Context, requests []wire.Message) (results []w
 
 // batch decides requests until the transaction is full, or a handler has to run apart.
 func (d *decision) batch(requests []wire.Message) (taken int, fault error) {
-	if d.apart != nil {
-		d.resume()
-	}
-	for size := 0; taken < len(requests) && d.apart == nil && d.life.Err() == nil; {
-		if n := len(d.results); n > 0 {
-			size += len(d.results[n-1].Body) + len(d.results[n-1].Message)
-			if size >= maxAnswerBytes || d.tx.Full() || d.withdrawn != nil && !d.results[n-1].Status.Final() {
-				break
+	exited := d.tx.Isolate(func() {
+		if d.apart != nil {
+			d.resume()
+		}
+		for answerBytes := 0; taken < len(requests) && d.apart == nil && d.life.Err() == nil; {
+			if n := len(d.results); n > 0 {
+				last := &d.results[n-1]
+				answerBytes += len(last.Body) + len(last.Message)
+				if answerBytes >= maxAnswerBytes || d.tx.Full() || d.withdrawn != nil && !last.Status.Final() {
+					return
+				}
+			}
+			taken++
+			if fault = d.request(requests[taken-1]); fault != nil {
+				taken--
+				return
 			}
 		}
-		if fault = d.request(requests[taken]); fault != nil {
-			break
-		}
-		taken++
+	})
+	if exited != nil {
+		// The app's code called Goexit for the loaded operation, which so ends the batch.
+		d.endHandler(false)
+		d.answer(d.op.ID, d.conclude(verdictOfPanic(exited)))
 	}
 	return taken, fault
 }
@@ -216,30 +222,6 @@ func (d *decision) operation(op *wire.Op) {
 	d.answer(op.ID, result)
 }
 
-// invoke runs a handler inside the transaction.
-func (d *decision) invoke(call invocation) (body []byte, err error) {
-	began := d.tx.Elapsed()
-	tx := &Tx{ctx: d.inside, call: d.callOf(d.op), undo: d.undo[:0]}
-	d.handling.Store(d.op)
-	defer d.handling.Store(nil)
-	err = d.run(d.tx, tx, func(tx *Tx) (err error) {
-		body, err = call(tx)
-		return err
-	})
-	d.undo = tx.undo
-	if took := d.tx.Elapsed() - began; took >= slowHandler {
-		d.log.Warn("a slow handler held up the store", "kind", d.op.Kind, "from", d.from, "id", d.op.ID, "took", took)
-	}
-	return body, err
-}
-
-// reportStuck logs a handler that holds the store and may never return.
-func (r *Receiver) reportStuck() {
-	if op := r.handling.Load(); op != nil && wait.Sleep(r.life, slowHandler) && r.handling.Load() == op {
-		r.log.Warn("a handler is still holding the store; is it waiting for a transaction or a result?", "kind", op.Kind, "id", op.ID)
-	}
-}
-
 func (s *stream) callOf(op *wire.Op) Call {
 	return Call{ID: handoff.ID(op.ID), From: s.from, PID: s.pid}
 }
@@ -249,10 +231,7 @@ func (s *stream) answer(id string, result wire.Result) {
 	s.results = append(s.results, result)
 }
 
-func (s *stream) logFailure(op *wire.Op, err error) {
-	log := s.log.With("kind", op.Kind, "from", s.from, "id", op.ID, "error", err)
-	if p, ok := errors.AsType[*store.PanicError](err); ok {
-		log = log.With("stack", p.Stack)
-	}
-	log.Error("a handler failed")
+// logFor returns a logger whose lines name the operation.
+func (s *stream) logFor(op *wire.Op) *slog.Logger {
+	return s.log.With("kind", op.Kind, "from", s.from, "id", op.ID)
 }

@@ -3,11 +3,9 @@ package receiver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"go.etcd.io/bbolt"
-
+	"github.com/localhandoff/handoff/internal/callback"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -26,10 +24,13 @@ var (
 type Tx struct {
 	store       *store.Tx // nil once the function has returned
 	ctx         context.Context
+	scope       store.Scope
 	call        Call
 	err         error
 	undo        []undo
 	afterCommit []func()
+
+	changesBefore int // in the store's transaction, which others share
 
 	firstBucket Bucket // spares the usual handler an allocation
 }
@@ -60,29 +61,38 @@ func (u *undo) apply() {
 	}
 }
 
-// run calls fn with tx in a store transaction, and undoes its writes if it fails.
-func (r *Receiver) run(stx *store.Tx, tx *Tx, fn func(*Tx) error) error {
-	tx.store = stx
-	before := stx.Changes()
-	err := store.Call(func() error { return fn(tx) })
-	if tx.store = nil; tx.err != nil {
-		err = tx.err
-	}
-	if err != nil {
+func newTx(ctx context.Context, stx *store.Tx) *Tx {
+	return &Tx{store: stx, ctx: ctx, changesBefore: stx.Changes()}
+}
+
+// end follows the function that tx was made for. It undoes the writes, or else has
+// the commit post the functions that were given to AfterCommit.
+func (tx *Tx) end(keepWrites bool, callbacks *callback.Queue) {
+	stx := tx.store
+	tx.store = nil
+	tx.scope.End()
+	if !keepWrites {
 		for _, u := range slices.Backward(tx.undo) {
 			u.apply()
 		}
-		stx.Undone(before)
-		return err
+		stx.Undone(tx.changesBefore)
+		return
 	}
 	if len(tx.afterCommit) > 0 {
 		stx.Finally(func(committed bool) {
 			if committed {
-				r.afterCommit.Post(tx.afterCommit...)
+				callbacks.Post(tx.afterCommit...)
 			}
 		})
 	}
-	return nil
+}
+
+// errOr returns the failure of one of the Tx's methods, or else what its function returned.
+func (tx *Tx) errOr(returned error) error {
+	if tx.err != nil {
+		return tx.err
+	}
+	return returned
 }
 
 func (tx *Tx) live() *store.Tx {
@@ -109,9 +119,9 @@ func (tx *Tx) fail(err error) {
 func (tx *Tx) Call() Call { return tx.call }
 
 // Context ends when the receiver shuts down, or with the context of Update or
-// View. A call of this library that would wait for a transaction returns
-// [handoff.ErrNested] at once when given it.
-func (tx *Tx) Context() context.Context { return tx.ctx }
+// View. Until the function returns, a call of this library that would wait for a
+// transaction returns [handoff.ErrNested] at once when given it.
+func (tx *Tx) Context() context.Context { return tx.scope.Context(tx.ctx) }
 
 // AfterCommit has fn called if and when the writes are committed. Such functions
 // run in order, on a goroutine of their own, with no lock held. If the process
@@ -140,46 +150,4 @@ func (tx *Tx) Bump(resource string) uint64 {
 	stx, old := tx.store, tx.Version(resource)
 	tx.undo = append(tx.undo, undo{other: func() { setVersion(stx, resource, old) }})
 	return bump(stx, resource)
-}
-
-// Update runs fn in a write transaction, and returns once its writes are synced.
-// If fn returns an error or panics, its writes are undone and Update does the
-// same. fn may run on another goroutine.
-func (r *Receiver) Update(ctx context.Context, fn func(*Tx) error) error {
-	if err := store.Usable(ctx); err != nil {
-		return fmt.Errorf("updating the store: %w", err)
-	}
-	return rethrow(r.store.Do(ctx, func(stx *store.Tx) error {
-		return r.run(stx, &Tx{ctx: store.Inside(ctx)}, fn)
-	}))
-}
-
-// View runs fn on a snapshot of the store, without waiting for writers. fn
-// should not wait for anything either. The snapshot can hold a commit whose sync
-// is still under way. A handler must read through its own Tx.
-func (r *Receiver) View(ctx context.Context, fn func(*Tx) error) error {
-	if err := store.Usable(ctx); err != nil {
-		return fmt.Errorf("viewing the store: %w", err)
-	}
-	return rethrow(r.store.View(func(stx *store.Tx) error {
-		return r.run(stx, &Tx{ctx: store.Inside(ctx)}, fn)
-	}))
-}
-
-// BumpBolt is [Tx.Bump] for code that has a real transaction on the receiver's database.
-func (r *Receiver) BumpBolt(tx *bbolt.Tx, resource string) (version uint64, err error) {
-	err = r.store.Borrow(tx, func(stx *store.Tx) error {
-		return r.run(stx, new(Tx), func(tx *Tx) error {
-			version = tx.Bump(resource)
-			return nil
-		})
-	})
-	return version, err
-}
-
-func rethrow(err error) error {
-	if p, ok := errors.AsType[*store.PanicError](err); ok {
-		panic(p.Error() + "\n\n" + p.Stack)
-	}
-	return err
 }

@@ -35,37 +35,64 @@ func (s *Sender) drop(ctx context.Context) error {
 	}
 	s.dropping.Lock()
 	defer s.dropping.Unlock()
-	if err := s.removeIfBad(ctx); err != nil {
+	missing, err := s.reviewDrops(ctx)
+	if err != nil {
 		return err
 	}
 	s.mu.Lock()
-	after, upTo := max(s.stored.dropped, hello.Settled), s.stored.last
+	missing = append(missing, span{s.stored.dropped, s.stored.last})
 	s.mu.Unlock()
-	if after < upTo {
-		defer s.knock(ctx)
-	}
-	for after < upTo && err == nil {
-		if err = ctx.Err(); err == nil {
-			after, err = s.dropSome(ctx, hello, after, upTo)
+	published := false
+	defer func() {
+		if published {
+			s.knock(ctx)
+		}
+	}()
+	for _, gap := range missing {
+		for after := max(gap.after, hello.Settled); after < gap.last; {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			published = true
+			if after, err = s.dropSome(ctx, hello, after, gap.last); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	s.dropsVerified = true
+	return nil
 }
 
-// removeIfBad has everything dropped again if the receiver has set a file aside.
-// An app that stays open can leave thousands of files, so looking gets only a
-// small share of its time.
-func (s *Sender) removeIfBad(ctx context.Context) error {
+// reviewDrops returns the work that was dropped and must be dropped again. It
+// looks for lost files only when the sender starts and closes: a receiver need not
+// leave receipts, and would otherwise be given the same work without end.
+func (s *Sender) reviewDrops(ctx context.Context) (missing []span, err error) {
 	began := time.Now()
-	if began.Before(s.listAfter) {
-		return nil
+	if s.dropsVerified && began.Before(s.listAfter) {
+		return nil, nil
 	}
 	files, err := s.ownDrops()
-	s.listAfter = began.Add(time.Duration(len(files)) * 10 * time.Millisecond)
-	if err == nil && slices.ContainsFunc(files, func(f endpoint.DropFile) bool { return f.Bad }) {
-		err = s.removeDrops(ctx, files)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	// An app that stays open can leave thousands of files, so listing gets only a small share of its time.
+	s.listAfter = began.Add(time.Duration(len(files)) * 10 * time.Millisecond)
+	if slices.ContainsFunc(files, func(f endpoint.DropFile) bool { return f.Bad }) {
+		return nil, s.removeDrops(ctx, files)
+	}
+	if s.dropsVerified {
+		return nil, nil
+	}
+	notes, complete, err := s.readDropNotes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !complete {
+		return nil, s.removeDrops(ctx, files)
+	}
+	// The receiver writes the receipt before it deletes a file. Reading it after the
+	// listing therefore accounts for every finished file that the listing lacks.
+	return uncovered(notes, files, s.endpoint.Receipt(s.identity)), nil
 }
 
 func (s *Sender) dropSome(ctx context.Context, hello *wire.Hello, after, upTo uint64) (last uint64, err error) {
@@ -77,25 +104,27 @@ func (s *Sender) dropSome(ctx context.Context, hello *wire.Hello, after, upTo ui
 	for _, it := range items {
 		messages, last = append(messages, new(outgoing(it, hello.Settled))), it.Stamp
 	}
-	if err := s.publish(items[0].Stamp, messages); err != nil {
+	file, err := s.publish(items[0].Stamp, messages)
+	if err != nil {
 		return 0, err
 	}
 	// A file that is published must be noted, or Close would drop its operations again.
 	return last, s.update(context.WithoutCancel(ctx), func(o *outbox) error {
-		o.dropped = last
+		o.noteDrop(dropNote{first: file.Stamp, last: last, size: file.Size})
 		return nil
 	})
 }
 
-func (s *Sender) publish(first uint64, messages []wire.Message) error {
+func (s *Sender) publish(first uint64, messages []wire.Message) (endpoint.DropFile, error) {
 	data, err := wire.Append(nil, messages...)
 	if err != nil {
-		return err
+		return endpoint.DropFile{}, err
 	}
-	if _, err := s.endpoint.PublishDrop(s.identity, first, data); err != nil {
-		return fmt.Errorf("leaving work for %s: %w", s.config.To, err)
+	file, err := s.endpoint.PublishDrop(s.identity, first, data)
+	if err != nil {
+		return file, fmt.Errorf("leaving work for %s: %w", s.config.To, err)
 	}
-	return nil
+	return file, nil
 }
 
 // knock makes a receiver that is running, or has just started, look at its drop folder.
@@ -107,7 +136,7 @@ func (s *Sender) knock(ctx context.Context) {
 	}
 }
 
-// clearDrops durably deletes the outbox's files.
+// clearDrops durably deletes the outbox's files, and its receipt.
 func (s *Sender) clearDrops(ctx context.Context) error {
 	s.dropping.Lock()
 	defer s.dropping.Unlock()
@@ -122,12 +151,13 @@ func (s *Sender) clearDrops(ctx context.Context) error {
 // between they are dropped twice, where the other order would never drop them again.
 func (s *Sender) removeDrops(ctx context.Context, files []endpoint.DropFile) error {
 	err := s.update(ctx, func(o *outbox) error {
-		o.dropped = 0
+		o.forgetDrops()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
+	s.warn(ctx, "cannot delete a receipt", s.endpoint.RemoveReceipt(s.identity)) // if it stays, it is still true
 	return s.endpoint.RemoveDrops(files...)
 }
 
@@ -149,7 +179,7 @@ func (s *Sender) cancelInDrops(ctx context.Context, id string, stamp uint64) err
 			continue // the receiver has finished it or will not run it, or it needs no change
 		}
 		if err == nil {
-			err = s.publish(f.Stamp, messages)
+			_, err = s.publish(f.Stamp, messages)
 		}
 		if err == nil {
 			err = s.endpoint.RemoveDrops(f)

@@ -17,7 +17,8 @@ import (
 // Enqueue adds an operation to the outbox, and returns once it is on disk.
 //
 // After an error, a context's included, nothing has been enqueued. The one
-// exception is a *[handoff.UncertainError].
+// exception is a *[handoff.UncertainError]. If ctx ends during the commit, Enqueue
+// waits for that, and gives this error only if it is still stuck seconds later.
 func Enqueue[P, R any](ctx context.Context, s *Sender, kind handoff.Kind[P, R], payload P, options ...Option) (*Op[R], error) {
 	items := make([]*item, 1)
 	if err := prepare(items, kind, []P{payload}, options); err != nil {
@@ -133,7 +134,25 @@ func (o *outbox) add(items []*item) error {
 			(&indexRow{stamp: it.Stamp, fingerprint: it.fingerprint, kind: it.Kind}).put(o.tx, it.ID)
 		}
 	}
+	o.stopWatchingAtCap()
 	return nil
+}
+
+// stopWatchingAtCap counts what is held for an absent OnResult toward the outbox's
+// cap. If a program without one enqueues that much, the app no longer has one.
+func (o *outbox) stopWatchingAtCap() {
+	s := o.sender
+	if !o.watched || s.config.OnResult != nil {
+		return
+	}
+	if !s.withinCap(o.enqueued-o.finished+o.unseen.count, o.bytes+o.unseen.bytes) {
+		o.watched, o.unseen = false, tally{}
+		s.log.Warn("no longer keeping answers for an OnResult that has not come for them", "to", s.config.To)
+	}
+}
+
+func (s *Sender) withinCap(count, bytes uint64) bool {
+	return count <= uint64(s.config.MaxPending) && bytes <= uint64(s.config.MaxPendingBytes)
 }
 
 // findRepeats stamps the items that the outbox knows, maps those that repeat
@@ -165,8 +184,7 @@ func (o *outbox) findRepeats(byID []*item) (twins map[*item]*item, err error) {
 
 func (o *outbox) checkRoom(count, bytes uint64) error {
 	s := o.sender
-	fits := func() bool { return count <= uint64(s.config.MaxPending) && bytes <= uint64(s.config.MaxPendingBytes) }
-	if !fits() {
+	if !s.withinCap(count, bytes) {
 		// What has been answered takes no room, even if that is not stored yet.
 		for _, it := range s.answersNotStored() {
 			if it.Stamp > o.settled {
@@ -174,7 +192,7 @@ func (o *outbox) checkRoom(count, bytes uint64) error {
 			}
 		}
 	}
-	if !fits() {
+	if !s.withinCap(count, bytes) {
 		return fmt.Errorf("%w: %d operations of %d bytes would wait for %s, and the limits are %d and %d",
 			handoff.ErrOutboxFull, count, bytes, s.config.To, s.config.MaxPending, s.config.MaxPendingBytes)
 	}

@@ -75,7 +75,7 @@ func entryOf(it *item) Entry {
 // one is there for the retention period.
 func (s *Sender) Get(id handoff.ID) (entry Entry, err error) {
 	unstored := s.answersNotStored()
-	err = s.store.View(func(tx *store.Tx) error {
+	err = s.store.View(context.Background(), func(tx *store.Tx) error {
 		row, err := find(tx, id)
 		if err != nil {
 			return err
@@ -133,7 +133,7 @@ func (s *Sender) Refused() iter.Seq2[Entry, error] {
 		s.mu.Unlock()
 		var after uint64
 		pages(yield, func() (entries []Entry, more bool, err error) {
-			err = s.store.View(func(tx *store.Tx) error {
+			err = s.store.View(context.Background(), func(tx *store.Tx) error {
 				entries, after = readHeld(tx, after, recordAt)
 				return nil
 			})

@@ -20,12 +20,12 @@ type Tx struct {
 	// Sender is for [EnqueueTx]. A callback can run before [Open] has returned it.
 	Sender *Sender
 
-	store *store.Tx
+	scope store.Scope
 }
 
 // Context returns a context with which a call of this library that would wait
-// for the transaction returns handoff.ErrNested at once.
-func (*Tx) Context() context.Context { return store.Inside(context.Background()) }
+// for the transaction returns handoff.ErrNested at once, until the callback returns.
+func (tx *Tx) Context() context.Context { return tx.scope.Context(context.Background()) }
 
 // offers is how far the app's callbacks have got. But for retryAt, it is guarded
 // by Sender.recording.
@@ -49,19 +49,32 @@ type callbackError struct {
 	taken int
 }
 
+// An appCall is one call of OnResult, or without an entry of OnLost.
+type appCall struct{ entry *Entry }
+
+func (c appCall) String() string {
+	if c.entry == nil {
+		return "OnLost"
+	}
+	return fmt.Sprintf("OnResult for %q", c.entry.ID)
+}
+
+func (c appCall) run(s *Sender, bolt *bbolt.Tx) error {
+	tx := &Tx{Tx: bolt, Sender: s}
+	defer tx.scope.End()
+	if c.entry == nil {
+		return s.config.OnLost(tx)
+	}
+	return s.config.OnResult(tx, *c.entry)
+}
+
 // offer runs prepare and then the app's callbacks in one transaction. If one of
 // them fails, all is rolled back.
-func (s *Sender) offer(ctx context.Context, prepare func(*outbox) []func(*Tx) error) (failure *callbackError, err error) {
+func (s *Sender) offer(ctx context.Context, prepare func(*outbox) []appCall) (failure *callbackError, err error) {
 	err = s.store.Alone(ctx, func(tx *store.Tx) error {
-		callbacks := prepare(s.outboxOf(tx))
+		calls := prepare(s.outboxOf(tx))
 		tx.Flush() // a callback that enqueues must find the state written
-		app := &Tx{tx.Bolt, s, tx}
-		for i, callback := range callbacks {
-			if err := callback(app); err != nil {
-				return &callbackError{err, i}
-			}
-		}
-		return nil
+		return s.runCalls(tx, calls)
 	})
 	if failure, ok := errors.AsType[*callbackError](err); ok {
 		s.warn(ctx, "a callback failed, and will be called again", failure)
@@ -71,20 +84,22 @@ func (s *Sender) offer(ctx context.Context, prepare func(*outbox) []func(*Tx) er
 	return nil, err
 }
 
-func (s *Sender) onResult(entry Entry) func(*Tx) error {
-	return func(tx *Tx) error {
-		if err := tx.store.CallRaw(func() error { return s.config.OnResult(tx, entry) }); err != nil {
-			return fmt.Errorf("OnResult for %q: %w", entry.ID, err)
+// runCalls returns a *callbackError for the first call that fails, in whatever way.
+func (s *Sender) runCalls(tx *store.Tx, calls []appCall) (failure error) {
+	taken := 0
+	fail := func(cause error) { failure = &callbackError{fmt.Errorf("%v: %w", calls[taken], cause), taken} }
+	panicked := tx.Run(func() {
+		for ; taken < len(calls); taken++ {
+			if err := calls[taken].run(s, tx.Bolt); err != nil {
+				fail(err) // inside the guard, since it runs the error's methods
+				return
+			}
 		}
-		return nil
+	})
+	if panicked != nil {
+		fail(panicked)
 	}
-}
-
-func (s *Sender) onLost(tx *Tx) error {
-	if err := tx.store.CallRaw(func() error { return s.config.OnLost(tx) }); err != nil {
-		return fmt.Errorf("OnLost: %w", err)
-	}
-	return nil
+	return failure
 }
 
 func (s *Sender) setCallbackErr(err error) {
@@ -102,12 +117,12 @@ func (s *Sender) offerAnswers(ctx context.Context) (offered bool, err error) {
 	if s.config.OnResult == nil || s.offers.behind {
 		return false, nil
 	}
-	failure, err := s.offer(ctx, func(o *outbox) (callbacks []func(*Tx) error) {
+	failure, err := s.offer(ctx, func(o *outbox) (calls []appCall) {
 		o.recordAnswers(true)
 		for _, it := range o.recorded {
-			callbacks = append(callbacks, s.onResult(entryOf(it)))
+			calls = append(calls, appCall{new(entryOf(it))})
 		}
-		return callbacks
+		return calls
 	})
 	if failure != nil {
 		s.offers.behind = true
@@ -148,9 +163,9 @@ func (s *Sender) offerLost(ctx context.Context) (failed bool, err error) {
 	if !untold || s.config.OnLost == nil {
 		return false, nil
 	}
-	failure, err := s.offer(ctx, func(o *outbox) []func(*Tx) error {
+	failure, err := s.offer(ctx, func(o *outbox) []appCall {
 		o.lostUntold = false
-		return []func(*Tx) error{s.onLost}
+		return []appCall{{}}
 	})
 	return failure != nil, err
 }
@@ -158,13 +173,13 @@ func (s *Sender) offerLost(ctx context.Context) (failed bool, err error) {
 func (s *Sender) offerHeldResults(ctx context.Context) (failed bool, err error) {
 	for limit := recordAt; s.offers.behind && s.config.OnResult != nil && limit > 0; {
 		var entries []Entry
-		failure, err := s.offer(ctx, func(o *outbox) (callbacks []func(*Tx) error) {
+		failure, err := s.offer(ctx, func(o *outbox) (calls []appCall) {
 			entries, _ = readHeld(o.tx, 0, limit)
 			for _, entry := range entries {
 				o.release(string(entry.ID))
-				callbacks = append(callbacks, s.onResult(entry))
+				calls = append(calls, appCall{&entry})
 			}
-			return callbacks
+			return calls
 		})
 		switch {
 		case err != nil:

@@ -43,7 +43,12 @@ type state struct {
 
 	lostUntold bool // OnLost has yet to hear of lost
 	watched    bool // the app has had an OnResult, so a program without one holds accepted answers for it
+
+	unseen tally // the accepted operations that such programs have held since an OnResult last had the outbox
 }
+
+// A tally is some operations, and the bytes in their payloads.
+type tally struct{ count, bytes uint64 }
 
 func newOutbox(tx *store.Tx) {
 	var s state
@@ -53,16 +58,24 @@ func newOutbox(tx *store.Tx) {
 
 func getState(tx *store.Tx) state {
 	f := tx.Rows(store.Meta).Need(stateKey)
-	return state{
+	s := state{
 		[16]byte(f.Fixed(16)), f.Uint(), f.Uint(), f.Uint(), f.Uint(), f.Uint(),
-		f.Uint(), f.Uint(), f.Uint(), f.Uint(), f.Bool(), f.Bool(),
+		f.Uint(), f.Uint(), f.Uint(), f.Uint(), f.Bool(), f.Bool(), tally{},
 	}
+	if f.More() {
+		s.unseen = tally{f.Uint(), f.Uint()}
+	}
+	return s
 }
 
 func (s *state) put(tx *store.Tx) {
 	row := append(tx.Buffer(128), s.identity[:]...)
 	row = store.AppendUints(row, s.last, s.settled, s.floor, s.dropped, s.lost, s.enqueued, s.finished, s.bytes, s.refused)
-	tx.Rows(store.Meta).Put(stateKey, store.AppendBool(store.AppendBool(row, s.lostUntold), s.watched))
+	row = store.AppendBool(store.AppendBool(row, s.lostUntold), s.watched)
+	if s.unseen.count > 0 {
+		row = store.AppendUints(row, s.unseen.count, s.unseen.bytes)
+	}
+	tx.Rows(store.Meta).Put(stateKey, row)
 }
 
 // An indexRow is what outlasts an operation's payload.

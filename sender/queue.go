@@ -3,6 +3,7 @@ package sender
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
@@ -155,7 +156,7 @@ func standIns(tx *store.Tx, after, upTo uint64) (items []*item) {
 
 // readSome returns pending operations as readQueue does, until they cost limit bytes.
 func (s *Sender) readSome(after, upTo uint64, limit int) (items []*item, err error) {
-	err = s.store.View(func(tx *store.Tx) error {
+	err = s.store.View(context.Background(), func(tx *store.Tx) error {
 		readQueue(tx, after, upTo, func(it *item) bool {
 			items, limit = append(items, it), limit-it.cost()
 			return limit > 0

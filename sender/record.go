@@ -156,6 +156,9 @@ func (o *outbox) recordAnswers(consumed bool) {
 			o.tx.Rows(heldTable).Put(stampKey(it.Stamp), it.appendFields(o.tx.Buffer(it.rowSize())))
 			if refused {
 				o.refused++
+			} else if s.config.OnResult == nil {
+				o.unseen.count++
+				o.unseen.bytes += uint64(len(it.Payload))
 			}
 		}
 		row.put(o.tx, it.ID)

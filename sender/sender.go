@@ -97,8 +97,10 @@ type Sender struct {
 	recording chan struct{} // a lock for which a context can stop waiting
 	offers    offers
 	loading   sync.Mutex // keeps Cancel out between reading the queue and filling the window
-	dropping  sync.Mutex // guards the outbox's files in the drop folder
-	listAfter time.Time  // when that folder is next worth searching for files that were set aside
+
+	dropping      sync.Mutex // guards the outbox's files in the drop folder, and these:
+	listAfter     time.Time  // when that folder is next worth searching for files that were set aside
+	dropsVerified bool       // the files that the outbox has noted were found there, or dropped again
 
 	mu          sync.Mutex
 	stored      state // as of the last commit
@@ -130,7 +132,7 @@ func Open(ctx context.Context, config Config) (*Sender, error) {
 	}
 	if err := s.open(ctx); err != nil {
 		if s.store != nil {
-			err = errors.Join(err, s.store.Close())
+			err = errors.Join(err, s.store.Abort())
 		}
 		return nil, fmt.Errorf("opening the sender: %w", err)
 	}
@@ -177,7 +179,9 @@ func (s *Sender) open(ctx context.Context) error {
 	}
 	s.log, s.callbacks.Log = s.store.Log, s.store.Log
 	err = s.update(ctx, func(o *outbox) error {
-		o.watched = o.watched || c.OnResult != nil
+		if c.OnResult != nil {
+			o.watched, o.unseen = true, tally{}
+		}
 		return nil
 	})
 	if err != nil {
@@ -189,9 +193,14 @@ func (s *Sender) open(ctx context.Context) error {
 }
 
 // Close stops the sender. It gives a running receiver half a second to answer
-// what is pending, and leaves the rest where the receiver will find it. So after
-// a nil error, all operations take effect even if this app never runs again.
-// After any other, they are still safe in the outbox.
+// what is pending, and leaves the rest in the receiver's drop folder.
+//
+// It returns nil only if each pending operation is in that folder, or has been taken
+// from it. The receiver then decides it even if this app never runs again, unless
+// its file is lost or damaged first, or the receiver's store loses the work before it.
+//
+// After an error the work waits in the outbox for the next Open, provided that the
+// outbox's file is still there.
 //
 // Called from inside a handler or a transaction's callback, it returns [handoff.ErrNested].
 func (s *Sender) Close() error {
@@ -212,11 +221,16 @@ func (s *Sender) shutDown() error {
 	s.closed.Store(true)
 	// This also waits for a transaction that has enqueued and is still committing.
 	err = cmp.Or(s.update(ctx, func(*outbox) error { return nil }), err)
-	if s.listAfter = (time.Time{}); err == nil {
+	if err == nil {
+		s.listAfter, s.dropsVerified = time.Time{}, false
 		err = s.drop(ctx)
 	}
 	s.end(handoff.ErrClosed)
-	if err = errors.Join(err, s.store.Close()); err != nil {
+	err = errors.Join(err, s.store.Close())
+	switch {
+	case errors.Is(err, handoff.ErrStopped): // its file may be gone
+		return fmt.Errorf("closing the sender: %w", err)
+	case err != nil:
 		return fmt.Errorf("closing the sender (what is pending stays in the outbox): %w", err)
 	}
 	return nil

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -43,7 +44,7 @@ func (op *Op[R]) Wait(ctx context.Context) (result R, err error) {
 		return result, fmt.Errorf("operation %q: %w", op.id, err)
 	}
 	if answer == nil {
-		if answer, err = s.storedAnswer(op.id, op.stamp); err != nil {
+		if answer, err = s.storedAnswer(ctx, op.id, op.stamp); err != nil {
 			return result, fmt.Errorf("operation %q: %w", op.id, err)
 		}
 	}
@@ -60,18 +61,24 @@ func (s *Sender) Flush(ctx context.Context) error {
 	s.mu.Unlock()
 	_, err := s.await(ctx, last, false)
 	if err == nil {
-		err = s.record(ctx)
-	}
-	if err != nil && err == ctx.Err() { //nolint:errorlint // only record's own, unwrapped
-		if unstored := s.answersNotStored(); len(unstored) == 0 || unstored[0].Stamp > last {
-			return nil
-		}
-		err = fmt.Errorf("%w in the outbox: %w", handoff.ErrPending, err)
+		err = s.recordUpTo(ctx, last)
 	}
 	if err != nil {
 		return fmt.Errorf("flushing the outbox: %w", err)
 	}
 	return nil
+}
+
+// recordUpTo stores the answers, and does not mind if ctx ends once those up to the stamp are stored.
+func (s *Sender) recordUpTo(ctx context.Context, stamp uint64) error {
+	err := s.record(ctx)
+	if err == nil || !errors.Is(err, ctx.Err()) {
+		return err
+	}
+	if unstored := s.answersNotStored(); len(unstored) == 0 || unstored[0].Stamp > stamp {
+		return nil
+	}
+	return fmt.Errorf("%w in the outbox: %w", handoff.ErrPending, err)
 }
 
 type waiter struct {
@@ -153,7 +160,7 @@ func (s *Sender) stillPending(cause error) error {
 	case s.peer.err != nil:
 		return fmt.Errorf("%w; %w", err, s.peer.err)
 	case s.window.why != nil:
-		// As text: a handler that returned a RetryError from here would claim to have had no effect.
+		// As text, since it may be about another operation.
 		return fmt.Errorf("%w; %s put off %q: %s", err, s.config.To, s.window.why.ID, outcome.Err(s.window.why).Error())
 	}
 	return err
@@ -207,9 +214,9 @@ func (s *Sender) tell(stamp uint64, result *wire.Result) {
 	}
 }
 
-func (s *Sender) storedAnswer(id string, stamp uint64) (*wire.Result, error) {
+func (s *Sender) storedAnswer(ctx context.Context, id string, stamp uint64) (*wire.Result, error) {
 	var row indexRow
-	err := s.store.View(func(tx *store.Tx) error {
+	err := s.store.View(ctx, func(tx *store.Tx) error {
 		if row, _ = getIndex(tx, id); row.stamp != stamp || row.result == nil {
 			return fmt.Errorf("%w: it finished longer ago than the retention period", handoff.ErrNotFound)
 		}

@@ -15,6 +15,7 @@ import (
 func (a *adapter) startReceiver(start control.Request) (control.Reply, error) {
 	r, err := receiver.Open(context.Background(), receiver.Config{
 		Name: start.Name, Path: filepath.Join(start.Data, "inbox.db"), Retention: 24 * time.Hour, Logger: a.logger, Now: a.now,
+		FailureWaits: []time.Duration{100 * time.Millisecond, time.Second},
 	})
 	if err != nil {
 		return control.Reply{}, err

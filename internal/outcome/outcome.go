@@ -55,20 +55,20 @@ func Err(r *wire.Result) error {
 	case wire.Accepted:
 		return nil
 	case wire.Rejected:
-		return &handoff.Rejection{Code: r.Code, Message: r.Message, Version: Version(r)}
+		return &handoff.Rejection{Code: r.Code, Message: r.Message, Version: Version(r), ID: handoff.ID(r.ID)}
 	case wire.Mismatch:
 		return fmt.Errorf("operation %q: %w", r.ID, handoff.ErrMismatch)
 	case wire.Forgotten:
 		return fmt.Errorf("operation %q: %w%s%s", r.ID, handoff.ErrForgotten, detail(r.Code), detail(r.Message))
 	}
-	wait := time.Duration(min(r.Wait, 1<<40)) * time.Millisecond
+	later := &handoff.RetryError{After: time.Duration(min(r.Wait, 1<<40)) * time.Millisecond, ID: handoff.ID(r.ID)}
 	switch {
 	case r.Status != wire.Retry:
-		return handoff.Retry(wait, errors.New(clip.Text(string(r.Status), wire.MaxText)+detail(r.Message)))
+		later.Cause = errors.New(clip.Text(string(r.Status), wire.MaxText) + detail(r.Message))
 	case r.Message != "":
-		return handoff.Retry(wait, errors.New(r.Message))
+		later.Cause = errors.New(r.Message)
 	}
-	return handoff.Retry(wait, nil)
+	return later
 }
 
 func detail(s string) string {

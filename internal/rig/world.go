@@ -68,9 +68,10 @@ func (w *World) Must(err error) {
 	testenv.Must(w.T, err)
 }
 
-// ReceiverConfig is what [World.Receiver] starts from.
+// ReceiverConfig is what [World.Receiver] starts from. A handler gets three tries.
 func (w *World) ReceiverConfig() receiver.Config {
-	return receiver.Config{Name: To, Dir: w.Dir, Retention: Day, Now: w.Clock.Now}
+	waits := []time.Duration{100 * time.Millisecond, time.Second}
+	return receiver.Config{Name: To, Dir: w.Dir, Retention: Day, FailureWaits: waits, Now: w.Clock.Now}
 }
 
 // SenderConfig is what [World.Sender] starts from.

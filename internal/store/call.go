@@ -1,44 +1,96 @@
 package store
 
 import (
+	"context"
 	"fmt"
-	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/callback"
 )
 
-// Call runs the app's code inside a transaction. A panic in it becomes a
-// *[PanicError], unless it is about the store.
-func Call(fn func() error) error {
-	return shield(fn, func(p any) { Damage("%v", p) })
-}
-
-// CallRaw is [Call] for code that is given [Tx.Bolt], and whose transaction is
-// rolled back if it fails. Misuse of bbolt panics just as damage does, so the
-// file decides which it was.
-func (tx *Tx) CallRaw(fn func() error) error {
-	return shield(fn, func(any) {
-		tx.store.report(tx.store.withTree(tx, func() bool { return false }, func(t *tree) { t.verify(tx.Bolt) }))
-	})
-}
-
-func shield(fn func() error, suspect func(p any)) (err error) {
+// Call runs the app's code inside the transaction, and returns nil unless it
+// panics. On the store's own goroutine it must be used within [Tx.Isolate].
+func (tx *Tx) Call(fn func()) (panicked *callback.Panic) {
 	defer func() {
-		if p := recover(); p != nil {
-			if isDamage(p) {
-				suspect(p)
-			}
-			err = NewPanicError(p)
+		value := recover()
+		if value == nil {
+			return
 		}
+		if _, known := value.(damage); known {
+			panic(value)
+		}
+		// Misuse of bbolt, or of another mapped file, panics just as damage does.
+		// So the store's file decides which it was.
+		if mayBeDamage(value) {
+			tx.store.report(tx.store.withTree(tx, func() bool { return false }, func(t *tree) { t.verify(tx.Bolt) }))
+		}
+		panicked = callback.NewPanic(value)
 	}()
-	return fn()
+	fn()
+	return nil
 }
 
-// A PanicError is a panic in the app's code.
-type PanicError struct {
-	Value any
-	Stack string
+// Isolate runs fn, which uses [Tx.Call], so that a runtime.Goexit in the app's
+// code ends only fn and not the transaction. It returns nil unless that
+// happens. It costs a goroutine, so one Isolate should cover many calls.
+func (tx *Tx) Isolate(fn func()) (exited *callback.Panic) {
+	panicked := callback.Run(func() { isolated(fn) })
+	if panicked != nil && !panicked.Goexit {
+		panic(panicked.Value)
+	}
+	return panicked
 }
 
-// NewPanicError records p with the stack. Call it where p was recovered.
-func NewPanicError(p any) *PanicError { return &PanicError{p, string(debug.Stack())} }
+// isolated tells damage while the stack that shows it is still there.
+func isolated(fn func()) {
+	defer func() {
+		value := recover()
+		if value == nil {
+			return
+		}
+		if mayBeDamage(value) {
+			value = damage(fmt.Sprint(value))
+		}
+		panic(value)
+	}()
+	fn()
+}
 
-func (e *PanicError) Error() string { return fmt.Sprint("panic: ", e.Value) }
+// Run is [Tx.Call] within [Tx.Isolate].
+func (tx *Tx) Run(fn func()) (panicked *callback.Panic) {
+	if exited := tx.Isolate(func() { panicked = tx.Call(fn) }); exited != nil {
+		return exited
+	}
+	return panicked
+}
+
+// Committing reports whether some store's next commit waits for this goroutine.
+func Committing() bool { return callback.Within((*Store).commitAll) || callback.Within(isolated) }
+
+// A Scope lasts while one call of the app's code holds a transaction.
+type Scope struct{ ended atomic.Bool }
+
+type scopeKey struct{}
+
+// Context marks ctx as [Nested], until the scope ends.
+func (s *Scope) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, scopeKey{}, s)
+}
+
+// End makes the scope's contexts ordinary ones.
+func (s *Scope) End() { s.ended.Store(true) }
+
+// Nested reports whether ctx belongs to code that holds a transaction now.
+func Nested(ctx context.Context) bool {
+	scope, marked := ctx.Value(scopeKey{}).(*Scope)
+	return marked && !scope.ended.Load()
+}
+
+// Usable reports why a call with ctx must not wait for a transaction.
+func Usable(ctx context.Context) error {
+	if Nested(ctx) {
+		return handoff.ErrNested
+	}
+	return ctx.Err()
+}

@@ -1,97 +1,14 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"runtime/debug"
 	"time"
 
 	"go.etcd.io/bbolt"
-
-	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/callback"
-	"github.com/localhandoff/handoff/internal/wait"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
-
-// ErrUncertain marks a commit that failed and may have reached the disk all the same.
-var ErrUncertain = errors.New("the commit failed")
-
-// Do runs fn in a write transaction, shared with whatever else is waiting, and
-// returns once all that fn wrote or read is synced. fn cannot be undone, so it
-// may return an error only if it has changed nothing. If ctx ends before fn has
-// begun, fn never runs.
-func (s *Store) Do(ctx context.Context, fn func(*Tx) error) error {
-	return s.submit(ctx, together, fn)
-}
-
-// Alone is like [Store.Do], but fn gets a transaction to itself, which an error
-// rolls back.
-func (s *Store) Alone(ctx context.Context, fn func(*Tx) error) error {
-	return s.submit(ctx, alone, fn)
-}
-
-type mode int
-
-const (
-	together mode = iota
-	alone
-	between // between two transactions, with a nil *Tx
-)
-
-type job struct {
-	fn    func(*Tx) error
-	mode  mode
-	taken atomic.Bool // by the committer to run it, or by its caller to withdraw it
-	err   error
-	done  wait.Signal
-}
-
-var jobPool = sync.Pool{New: func() any { return &job{done: wait.NewSignal()} }}
-
-func (s *Store) submit(ctx context.Context, mode mode, fn func(*Tx) error) error {
-	if err := Usable(ctx); err != nil {
-		return err
-	}
-	j := jobPool.Get().(*job)
-	j.fn, j.mode = fn, mode
-	j.taken.Store(false)
-	if !s.queue.add(j) {
-		return handoff.ErrClosed
-	}
-	if !j.done.Wait(ctx) {
-		if j.taken.CompareAndSwap(false, true) {
-			return ctx.Err()
-		}
-		<-j.done
-	}
-	err := j.err
-	j.fn, j.err = nil, nil
-	jobPool.Put(j)
-	return err
-}
-
-type insideKey struct{}
-
-// Inside marks ctx as belonging to code that runs in a write transaction.
-func Inside(ctx context.Context) context.Context {
-	return context.WithValue(ctx, insideKey{}, true)
-}
-
-// Nested reports whether ctx came from [Inside].
-func Nested(ctx context.Context) bool { return ctx.Value(insideKey{}) != nil }
-
-// Usable reports why a call with ctx must not wait for a transaction.
-func Usable(ctx context.Context) error {
-	if Nested(ctx) {
-		return handoff.ErrNested
-	}
-	return ctx.Err()
-}
-
-// Committing reports whether this goroutine is the one that commits for some store.
-func Committing() bool { return callback.Within((*Store).commitAll) }
 
 // commitAll is the only writer. There is no timer: a transaction takes the jobs
 // that arrived during the one before.
@@ -102,8 +19,7 @@ func (s *Store) commitAll() {
 			close(s.queue.ended)
 			return
 		}
-		// The app's code ended this goroutine, as t.Fatal does, or panicked in OnCommit.
-		b.finish(s.uncertain(fmt.Errorf("code in a transaction did not return (panic: %v)", recover())))
+		s.finish(&b, s.interrupted(&b, recover()))
 		go s.commitAll()
 	}()
 	for j := s.queue.peek(s.queue.open); j != nil; j = s.queue.peek(s.queue.open) {
@@ -118,15 +34,29 @@ func (s *Store) commitAll() {
 				err = j.fn(nil)
 			}
 		}
-		b.finish(err)
+		s.finish(&b, err)
 		s.queue.runPostponed()
 	}
 }
 
+// interrupted returns the outcome of a transaction that ended the committer's
+// goroutine. After the commit, only a function that the app gave to bbolt's
+// OnCommit can have done that, and the store is none the worse.
+func (s *Store) interrupted(b *batch, panicValue any) error {
+	if !b.committed {
+		return s.uncertain(fmt.Errorf("code in a transaction did not return (panic: %v)", panicValue))
+	}
+	s.Log.Error("a function given to OnCommit did not return", "panic", panicValue, "stack", string(debug.Stack()))
+	return nil
+}
+
 // A batch is a transaction and the jobs that have run in it.
 type batch struct {
-	tx   *Tx
-	jobs []*job
+	tx         *Tx
+	jobs       []*job
+	id         int  // bbolt's number for the transaction
+	committing bool // its jobs have run, and have changed something
+	committed  bool
 }
 
 var errUnchanged = errors.New("nothing to commit")
@@ -135,32 +65,62 @@ func (s *Store) transact(b *batch, mode mode) error {
 	if err := s.checkSyncs(); err != nil {
 		return err
 	}
-	id, committing := 0, false
-	err := s.guard(func() error {
-		defer func() {
-			// If bbolt's own rollback meets damage, it keeps the write lock.
-			if b.tx.Bolt != nil && b.tx.Bolt.DB() != nil && committing {
-				_ = b.tx.Bolt.Rollback()
-			}
-		}()
-		return s.db.Update(func(bolt *bbolt.Tx) error {
-			b.tx.Bolt, b.tx.began, id = bolt, time.Now(), bolt.ID()
-			err := s.fill(b, mode)
-			committing = err == nil
-			return err
-		})
-	})
+	err := s.guard(func() error { return s.update(b, mode) })
 	switch {
 	case err == nil || err == errUnchanged: //nolint:errorlint // never wrapped
 		return nil
 	case b.tx.Bolt == nil:
 		return s.fail(explain(s.Path, err))
-	case !committing:
+	case !b.committing:
 		return err
-	case isFull(err) && !s.holds(id):
-		return explain(s.Path, err)
 	}
-	return s.uncertain(err)
+	return s.commitFailed(b.id, err)
+}
+
+func (s *Store) update(b *batch, mode mode) error {
+	defer func() {
+		if b.committed {
+			// Whatever an OnCommit function has panicked with, it is not damage.
+			if value := recover(); value != nil {
+				_ = s.interrupted(b, value)
+			}
+		} else if b.committing && b.tx.Bolt.DB() != nil {
+			// If bbolt's own rollback meets damage, it keeps the write lock.
+			_ = b.tx.Bolt.Rollback()
+		}
+	}()
+	return s.db.Update(func(bolt *bbolt.Tx) error {
+		b.tx.Bolt, b.tx.began, b.id = bolt, time.Now(), bolt.ID()
+		if b.id <= s.lastCommit {
+			return s.fail(errReplaced(s.Path))
+		}
+		bolt.OnCommit(func() { b.committed, s.lastCommit = true, b.id })
+		err := s.fill(b, mode)
+		b.committing = err == nil
+		return err
+	})
+}
+
+// commitFailed works out whether the transaction with that ID may have been written.
+func (s *Store) commitFailed(id int, cause error) error {
+	newest, err := s.newestCommit()
+	switch {
+	case errors.Is(err, bolterrors.ErrInvalidMapping):
+		return s.remap(cause)
+	case err == nil && newest < id && isFull(cause):
+		return explain(s.Path, cause)
+	}
+	return s.uncertain(cause)
+}
+
+func (s *Store) newestCommit() (id int, err error) {
+	err = s.guard(func() error {
+		return s.db.View(func(bolt *bbolt.Tx) error {
+			id = bolt.ID()
+			return nil
+		})
+	})
+	return id, err
 }
 
 // uncertain stops the store. The commit may be visible and yet not on the disk,
@@ -176,7 +136,10 @@ func (s *Store) fill(b *batch, mode mode) error {
 			continue
 		}
 		b.jobs = append(b.jobs, j)
-		if j.err = j.fn(b.tx); mode == alone && j.err != nil {
+		j.err = j.fn(b.tx)
+		s.txBytes.Store(int64(b.tx.bytes))
+		j.ran.Store(true)
+		if mode == alone && j.err != nil {
 			return j.err
 		}
 		if mode == alone || b.tx.Full() {
@@ -197,17 +160,14 @@ func (s *Store) fill(b *batch, mode mode) error {
 	return nil
 }
 
-// holds reports whether the transaction with that ID may have been written.
-func (s *Store) holds(id int) bool {
-	written := true
-	_ = s.View(func(tx *Tx) error {
-		written = tx.Bolt.ID() >= id
-		return nil
-	})
-	return written
-}
-
-func (b *batch) finish(err error) {
+// finish tells the batch's jobs how it has ended. This is where anything is
+// acknowledged, so the file must still be the one that the next Open will find.
+func (s *Store) finish(b *batch, err error) {
+	if err == nil && b.tx.Bolt != nil {
+		if moved := s.checkPath(); moved != nil {
+			err = fmt.Errorf("%w: %w", ErrUncertain, moved)
+		}
+	}
 	b.tx.finish(err == nil)
 	for _, j := range b.jobs {
 		if err != nil {
@@ -216,5 +176,5 @@ func (b *batch) finish(err error) {
 		j.done <- struct{}{}
 	}
 	clear(b.jobs)
-	b.tx, b.jobs = nil, b.jobs[:0]
+	*b = batch{jobs: b.jobs[:0]}
 }

@@ -118,7 +118,7 @@ func TestAFailedCommitStopsTheStore(t *testing.T) {
 	testenv.WantError(t, s.Do(t.Context(), putting("a", nil)), ErrUncertain, "store.db")
 	<-s.Stopped()
 	testenv.WantError(t, s.Do(t.Context(), func(*Tx) error { return nil }), handoff.ErrStopped, "store.db")
-	testenv.WantError(t, s.View(func(*Tx) error { return nil }), handoff.ErrStopped, "store.db")
+	testenv.WantError(t, s.View(t.Context(), func(*Tx) error { return nil }), handoff.ErrStopped, "store.db")
 }
 
 // This is what t.Fatal does in a handler.

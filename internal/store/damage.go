@@ -29,9 +29,9 @@ func damaged(path string, cause any) error {
 	return fmt.Errorf("%s is %w (%v); restore it from a backup", path, handoff.ErrDamaged, cause)
 }
 
-// isDamage tells a panic about the store from a bug in the app's code that ran
-// in a transaction. Call it in the deferred function that recovered p.
-func isDamage(p any) bool {
+// mayBeDamage reports whether a panic is of the sort that a damaged file causes.
+// Call it in the deferred function that recovered p.
+func mayBeDamage(p any) bool {
 	switch p := p.(type) {
 	case damage, interface{ Addr() uintptr }: // the latter is a fault in the mapped file
 		return true
@@ -61,7 +61,7 @@ func catch(path string, fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if p := recover(); p != nil {
-			if !isDamage(p) {
+			if !mayBeDamage(p) {
 				panic(p)
 			}
 			err = found{damaged(path, p)}

@@ -101,8 +101,11 @@ func (s *Store) createFile() error {
 
 // writeNew leaves a complete, synced database beside the store's file, or nothing.
 func (s *Store) writeNew(fill func(*bbolt.DB) error) error {
+	if err := files.Remove(s.Path + newSuffix); err != nil {
+		return err // bbolt would add to what is there
+	}
 	// Nothing rests on the file before it is published, so one sync at the end does.
-	db, err := bbolt.Open(s.Path+newSuffix, 0o600, &bbolt.Options{Timeout: boltLockWait, NoSync: true, NoGrowSync: true})
+	db, err := bbolt.Open(s.Path+newSuffix, 0o600, &bbolt.Options{Timeout: boltLockWait, NoSync: true, NoGrowSync: true, OpenFile: files.Open})
 	if err == nil {
 		err = cmp.Or(s.guard(func() error { return fill(db) }), db.Sync(), db.Close())
 	}
@@ -114,17 +117,43 @@ func (s *Store) writeNew(fill func(*bbolt.DB) error) error {
 
 func (s *Store) openBolt() error {
 	open := func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
-		s.file, err = os.OpenFile(path, flag, mode)
-		return s.file, err
+		// A file that has just been deleted must not come back as an empty store.
+		if s.file, err = files.Open(path, flag&^os.O_CREATE, mode); err != nil {
+			return nil, err
+		}
+		s.identity, err = s.file.Stat()
+		if err != nil {
+			return nil, errors.Join(err, s.file.Close())
+		}
+		return s.file, nil
 	}
 	return catch(s.Path, func() error {
 		db, err := bbolt.Open(s.Path, 0o600, &bbolt.Options{Timeout: boltLockWait, InitialMmapSize: initialMapSize, OpenFile: open})
 		if err == nil {
-			s.db = db
-			s.written, _ = s.file.Seek(0, io.SeekEnd) // a wrong guess costs only time
+			s.db, s.written, s.lastCommit = db, s.identity.Size(), 0
 		}
 		return explain(s.Path, err)
 	})
+}
+
+// remap follows a commit that could not map the file at a larger size, as on a
+// full disk under Windows. It had written nothing, but bbolt has given up the old
+// mapping, and does nothing more until it is opened again.
+func (s *Store) remap(cause error) error {
+	cause = explain(s.Path, cause)
+	if s.DB != nil {
+		return s.fail(fmt.Errorf("%w; the database must be opened again too", cause))
+	}
+	s.swap.Lock()
+	defer s.swap.Unlock()
+	if err := s.checkPath(); err != nil {
+		return err
+	}
+	_ = s.db.Close() // if the file stays locked, the next step says so
+	if err := s.openBolt(); err != nil {
+		return s.fail(errors.Join(cause, err))
+	}
+	return cause
 }
 
 // explain names the file in err, and makes it match the library's errors.

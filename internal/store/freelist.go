@@ -2,19 +2,13 @@ package store
 
 import (
 	"encoding/binary"
-	"hash/fnv"
 	"math"
 
 	"go.etcd.io/bbolt"
 )
 
-// Where bbolt's file format 2 keeps the list of free pages.
-const (
-	metaFreelistAt = pageHeaderSize + 32
-	metaTxIDAt     = pageHeaderSize + 48
-	metaChecksumAt = pageHeaderSize + 56
-	freelistFlag   = 0x10
-)
+// freelistFlag marks the page that starts the list of free pages.
+const freelistFlag = 0x10
 
 func (t *tree) readFrom(page, size uint64) []byte {
 	if pages := uint64(len(t.taken)); page >= pages || size > (pages-page)*t.pageSize {
@@ -26,27 +20,17 @@ func (t *tree) readFrom(page, size uint64) []byte {
 	return b
 }
 
-// freelistOf finds the list that belongs to a snapshot. It fails once the commit
-// after next has begun to overwrite the snapshot's meta page.
-func (t *tree) freelistOf(tx *bbolt.Tx) (page uint64, found bool) {
-	order := binary.NativeEndian
-	for id := range uint64(2) {
-		meta, sum := t.readFrom(id, t.pageSize), fnv.New64a()
-		_, _ = sum.Write(meta[pageHeaderSize:metaChecksumAt])
-		if int(order.Uint64(meta[metaTxIDAt:])) == tx.ID() && order.Uint64(meta[metaChecksumAt:]) == sum.Sum64() {
-			return order.Uint64(meta[metaFreelistAt:]), true
-		}
-	}
-	return 0, false
-}
-
 // takeFree verifies a snapshot's list of free pages, and claims them. It reports
 // false if the list can no longer be found.
 func (t *tree) takeFree(tx *bbolt.Tx) bool {
 	order := binary.NativeEndian
-	page, found := t.freelistOf(tx)
-	if !found || page == math.MaxUint64 { // the latter is no list, which bbolt will rebuild
-		return found
+	meta, _ := findMeta(t.file, int(t.pageSize), tx.ID())
+	if meta == nil {
+		return false
+	}
+	page := order.Uint64(meta[metaFreelistAt:])
+	if page == math.MaxUint64 { // there is no list, and bbolt will rebuild it
+		return true
 	}
 	header := t.readFrom(page, pageHeaderSize)
 	if order.Uint64(header) != page || order.Uint16(header[8:]) != freelistFlag {

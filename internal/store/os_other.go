@@ -10,3 +10,6 @@ const initialMapSize = 16 << 20 << (6 * (strconv.IntSize / 64))
 
 // fillsAhead turns on [Store.growAhead].
 const fillsAhead = true
+
+// openFilesStay says whether the system refuses to delete or move a file that bbolt has open.
+const openFilesStay = false

@@ -6,3 +6,6 @@ const (
 	initialMapSize = 0
 	fillsAhead     = false
 )
+
+// Windows refuses to delete or move a file that bbolt has open, and its folder too.
+const openFilesStay = true

@@ -94,12 +94,12 @@ func (q *queue) take() bool {
 	return q.inHand[q.next-1].taken.CompareAndSwap(false, true)
 }
 
+// close takes no more jobs. The committer closes ended when it has done those that wait.
 func (q *queue) close() {
 	q.mu.Lock()
 	q.closed = true
 	q.mu.Unlock()
 	q.arrived.Signal()
-	<-q.ended
 }
 
 // Waking notes that a goroutine which may bring a job is being woken. It must

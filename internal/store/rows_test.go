@@ -94,7 +94,7 @@ func TestTablesAgainstAMap(t *testing.T) {
 						model = next
 					}
 				}
-				testenv.Must(t, s.View(func(tx *Tx) error {
+				testenv.Must(t, s.View(t.Context(), func(tx *Tx) error {
 					table, _ := tableOf(tx)
 					return compare(table, model, "", len(model))
 				}))

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"context"
+	"errors"
 	"os"
 
 	"go.etcd.io/bbolt"
@@ -19,7 +21,7 @@ func (s *Store) shrink(*Tx) error {
 		return nil
 	}
 	free, size := int64(s.db.Stats().FreeAlloc), int64(0)
-	err := s.View(func(tx *Tx) error {
+	err := s.View(context.Background(), func(tx *Tx) error {
 		size = tx.Bolt.Size()
 		return nil
 	})
@@ -34,14 +36,21 @@ func (s *Store) shrink(*Tx) error {
 		return os.Remove(s.Path + newSuffix)
 	}
 	defer s.swap.Unlock()
+	// The new file must not take the place of a backup that has just been restored.
+	if err := s.checkPath(); err != nil {
+		return errors.Join(err, os.Remove(s.Path+newSuffix))
+	}
 	if err := s.db.Close(); err != nil {
 		return s.fail(explain(s.Path, err))
 	}
-	// If the new file is still there, the rename failed and the old one is intact.
-	// If not, the rename happened and may not be durable.
 	replaceErr := explain(s.Path, files.Replace(s.Path+newSuffix, s.Path))
-	if replaceErr != nil && os.Remove(s.Path+newSuffix) != nil {
-		return s.fail(replaceErr)
+	if replaceErr != nil {
+		if _, err := os.Lstat(s.Path + newSuffix); err != nil {
+			return s.fail(replaceErr) // the rename happened, and may not be durable
+		}
+		// The old file is intact. What kept the new one from moving, such as a virus
+		// scanner, may keep it from being deleted too. Then the next try deletes it.
+		_ = os.Remove(s.Path + newSuffix)
 	}
 	if err := s.openBolt(); err != nil {
 		return s.fail(err)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -21,6 +22,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/callback"
 	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/internal/wait"
 )
@@ -81,11 +83,15 @@ type Store struct {
 	swap sync.RWMutex // held by readers; shrinking replaces db
 	db   *bbolt.DB
 
+	identity   fs.FileInfo // of the file that db has open
+	lastCommit int         // bbolt's number for the store's own last commit to that file
+
 	// For the store's own file:
 	file    *os.File // bbolt's descriptor
 	written int64    // how far the file is known to have blocks on the disk
 
 	queue   queue
+	txBytes atomic.Int64 // in the transaction in hand
 	commits atomic.Uint64
 	added   atomic.Uint64 // rows in the ledger, since Open
 	clock   clock
@@ -108,7 +114,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Log = callback.Logger(o.Log)
 	s := &Store{Options: o, stopped: make(chan struct{}), choresDue: wait.NewSignal(), endChores: func() {}}
 	for _, table := range append([]string{"meta", "ledger"}, o.Tables...) {
 		s.buckets = append(s.buckets, []byte(Prefix+o.Name+":"+table))
@@ -123,8 +129,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	}
 	s.queue.start(s)
 	if err := s.load(ctx); err != nil {
-		s.queue.close()
-		return nil, errors.Join(err, s.release())
+		return nil, errors.Join(err, s.Abort())
 	}
 	return s, nil
 }
@@ -143,7 +148,7 @@ func (k sharedKey) Close() error {
 	return nil
 }
 
-func (s *Store) share() error {
+func (s *Store) share() (err error) {
 	if s.Path != "" {
 		return errors.New("set Path or DB, not both")
 	}
@@ -153,6 +158,13 @@ func (s *Store) share() error {
 	}
 	if err := s.checkSyncs(); err != nil {
 		return err
+	}
+	// The app may change its working folder later.
+	if s.Path, err = filepath.Abs(s.Path); err != nil {
+		return err
+	}
+	if s.identity, err = os.Stat(s.Path); err != nil {
+		return fmt.Errorf("the database is no longer where it was opened: %w", err)
 	}
 	key := sharedKey{s.DB, s.Name}
 	if _, taken := shared.LoadOrStore(key, nil); taken {
@@ -170,11 +182,6 @@ func (s *Store) checkSyncs() error {
 }
 
 func (s *Store) load(ctx context.Context) error {
-	// A process killed before its last sync leaves a commit, or a new file,
-	// that can be seen but that a power cut would still undo.
-	if err := cmp.Or(s.db.Sync(), files.SyncDir(filepath.Dir(s.Path))); err != nil {
-		return fmt.Errorf("syncing %s: %w", s.Path, err)
-	}
 	return s.Alone(ctx, func(tx *Tx) error {
 		found := 0
 		for _, name := range s.buckets {
@@ -196,6 +203,9 @@ func (s *Store) load(ctx context.Context) error {
 		}
 		tx.Rows(ledger).Need([]byte(lastBlock))
 		s.clock.load(tx)
+		if err := s.syncNewestCommit(tx.Bolt); err != nil {
+			return fmt.Errorf("syncing %s: %w", s.Path, files.Classify(err))
+		}
 		return nil
 	})
 }
@@ -220,19 +230,6 @@ func (s *Store) create(tx *Tx) {
 	}
 }
 
-// View runs fn on a snapshot, which may hold a commit that is not synced yet.
-// fn must not wait for anything.
-func (s *Store) View(fn func(*Tx) error) error {
-	s.swap.RLock()
-	defer s.swap.RUnlock()
-	if err := s.Err(); err != nil {
-		return err
-	}
-	return s.guard(func() error {
-		return s.db.View(func(bolt *bbolt.Tx) error { return fn(&Tx{Bolt: bolt, store: s}) })
-	})
-}
-
 // Borrow runs fn in a write transaction that the app will commit. It does not
 // run the functions given to [Tx.Finally] if the app rolls back.
 func (s *Store) Borrow(bolt *bbolt.Tx, fn func(*Tx) error) error {
@@ -240,7 +237,7 @@ func (s *Store) Borrow(bolt *bbolt.Tx, fn func(*Tx) error) error {
 	if bolt == nil || !bolt.Writable() || bolt.DB() != s.db {
 		return fmt.Errorf("the transaction must be an open, writable one on %s; to use the app's own database, set Config.DB", s.Path)
 	}
-	if err := cmp.Or(s.Err(), s.checkSyncs()); err != nil {
+	if err := cmp.Or(s.Err(), s.checkSyncs(), s.checkPath()); err != nil {
 		return err
 	}
 	return s.guard(func() error {
@@ -285,6 +282,17 @@ func (s *Store) Close() error {
 	s.report(s.Do(context.Background(), s.clock.save))
 	s.report(s.submit(context.Background(), between, s.shrink))
 	s.queue.close()
+	<-s.queue.ended
+	return s.release()
+}
+
+// Abort lets go of a store that was never started. It does not wait for an app's
+// database, whose write lock the app may hold for any time.
+func (s *Store) Abort() error {
+	s.queue.close()
+	if s.DB == nil {
+		<-s.queue.ended
+	}
 	return s.release()
 }
 

@@ -61,7 +61,7 @@ func putting(key string, value []byte) func(*Tx) error {
 
 func rowAt(t *testing.T, s *Store, key string) (row []byte) {
 	t.Helper()
-	testenv.Must(t, s.View(func(tx *Tx) error {
+	testenv.Must(t, s.View(t.Context(), func(tx *Tx) error {
 		row = bytes.Clone(tx.Rows(FirstTable).Get([]byte(key)))
 		return nil
 	}))
@@ -137,7 +137,7 @@ func TestAChangedByteStopsTheStore(t *testing.T) {
 			testenv.WantError(t, err, handoff.ErrDamaged, "store.db")
 
 			s = openStore(t, o)
-			testenv.WantError(t, s.View(func(tx *Tx) error { tx.Rows(FirstTable).Get([]byte("k")); return nil }), handoff.ErrDamaged, "store.db")
+			testenv.WantError(t, s.View(t.Context(), func(tx *Tx) error { tx.Rows(FirstTable).Get([]byte("k")); return nil }), handoff.ErrDamaged, "store.db")
 			testenv.WantError(t, s.Do(t.Context(), putting("other", nil)), handoff.ErrStopped, "store.db")
 		})
 	}
@@ -167,7 +167,7 @@ func TestSpaceIsGivenBackButNotUnderAReader(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	testenv.Must(t, s.View(func(*Tx) error { return s.submit(ctx, between, s.shrink) }))
+	testenv.Must(t, s.View(t.Context(), func(*Tx) error { return s.submit(ctx, between, s.shrink) }))
 	if size() < minWaste {
 		t.Fatal("the file was replaced while it was being read")
 	}

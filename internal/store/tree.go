@@ -11,6 +11,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/internal/wait"
 )
 
@@ -179,7 +180,7 @@ func (n *node) bucket(offset, size uint64) {
 
 // withTree gives fn the tree that was committed when tx began.
 func (s *Store) withTree(tx *Tx, giveUp func() bool, fn func(*tree)) error {
-	file, err := os.Open(s.Path)
+	file, err := files.Open(s.Path, os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
@@ -205,7 +206,7 @@ func (s *Store) verifyLive(ctx context.Context) (busy bool) {
 		busy = s.commits.Load()-before > verifyGivesWay
 		return busy || ctx.Err() != nil
 	}
-	s.report(s.View(func(tx *Tx) error {
+	s.report(s.View(context.Background(), func(tx *Tx) error {
 		return s.withTree(tx, giveUp, func(t *tree) {
 			if busy = !t.takeFree(tx.Bolt); !busy {
 				t.verify(tx.Bolt)

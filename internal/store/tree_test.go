@@ -57,7 +57,7 @@ func TestASnapshotTakesNoLaterListOfFreePages(t *testing.T) {
 		testenv.Must(t, s.Do(t.Context(), putting("key", nil)))
 	}
 	for commits, want := range []bool{true, true, false} {
-		testenv.Must(t, s.View(func(tx *Tx) error {
+		testenv.Must(t, s.View(t.Context(), func(tx *Tx) error {
 			for range commits {
 				testenv.Must(t, s.Do(t.Context(), putting("key", nil)))
 			}

@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
-)
 
-// bbolt starts a file with four pages.
-const smallestFile = 4 * 4096
+	"github.com/localhandoff/handoff/internal/files"
+)
 
 // verify finds, without writing, the damage that bbolt would turn into a new
 // store, a crash, or overwritten pages.
@@ -23,7 +22,7 @@ func verify(path string) error {
 
 // inspect also verifies the tree, if the file's pages take at most treeLimit bytes.
 func inspect(ctx context.Context, path string, treeLimit int64, fn func(*bbolt.Tx) error) error {
-	file, err := os.Open(path)
+	file, err := files.Open(path, os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
@@ -35,11 +34,12 @@ func inspect(ctx context.Context, path string, treeLimit int64, fn func(*bbolt.T
 	if !info.Mode().IsRegular() {
 		return fmt.Errorf("not a file: %w", os.ErrInvalid)
 	}
-	if info.Size() < smallestFile {
+	if info.Size() < leastSize(file) {
 		return damaged(path, fmt.Sprintf("it is only %d bytes long", info.Size()))
 	}
 	return catch(path, func() error {
-		db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: boltLockWait})
+		// bbolt goes by this page size only if both meta pages are damaged.
+		db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: boltLockWait, OpenFile: files.Open, PageSize: smallestPage})
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,24 @@
+package callback
+
+import (
+	"context"
+	"log/slog"
+)
+
+// Logger returns a logger that writes to the app's, whose handler may panic,
+// as a test's does once the test has ended. A nil logger writes nothing.
+func Logger(app *slog.Logger) *slog.Logger {
+	if app == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return slog.New(guardedHandler{app.Handler()})
+}
+
+type guardedHandler struct{ slog.Handler }
+
+func (h guardedHandler) Handle(ctx context.Context, record slog.Record) (err error) {
+	if panicked := Run(func() { err = h.Handler.Handle(ctx, record) }); panicked != nil {
+		return panicked
+	}
+	return err
+}
