@@ -53,6 +53,15 @@ func (d *decision) setApart(place place, invoke invocation) {
 	record.put(d.tx, d.key)
 	d.apart.call.Key, d.apart.call.Attempt = hex.EncodeToString(record.callKey[:]), int(record.starts)
 	d.running.Store(runKey{d.from, d.op.ID}, d.apart)
+	d.inExternal.Add(externalCost(d.op))
+}
+
+// externalCost is what an operation counts toward externalBytes.
+func externalCost(op *wire.Op) int64 { return int64(max(len(op.Payload)-freeBytes, 0)) }
+
+// lacksRoom reports whether the loaded operation must wait for other external handlers to return.
+func (d *decision) lacksRoom() bool {
+	return d.handlers[d.op.Kind].place == external && d.inExternal.Load()+externalCost(d.op) > externalBytes
 }
 
 func (s *stream) callExternal() {
@@ -128,7 +137,10 @@ func (d *decision) takeBackStart() {
 func (s *stream) release() *apartCall {
 	a := s.apart
 	s.apart = nil
-	s.running.CompareAndDelete(runKey{s.from, a.op.ID}, a)
+	if a.place == external {
+		s.running.CompareAndDelete(runKey{s.from, a.op.ID}, a)
+		s.inExternal.Add(-externalCost(a.op))
+	}
 	return a
 }
 

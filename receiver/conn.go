@@ -24,7 +24,7 @@ type burst struct {
 // answers. So the next batch is ready by the time that a commit ends.
 type connection struct {
 	link    *link.Link
-	share   share
+	share   *share
 	bursts  chan burst
 	readErr error // set before bursts is closed
 	out     []byte
@@ -32,7 +32,7 @@ type connection struct {
 
 func (r *Receiver) converse(conn *endpoint.Conn) {
 	ctx, cancel := context.WithCancel(r.life)
-	c := &connection{link: link.New(ctx, conn), share: share{budget: &r.memory}, bursts: make(chan burst, 32)}
+	c := &connection{link: link.New(ctx, conn), share: r.memory.newShare(), bursts: make(chan burst, 32)}
 	go func() {
 		defer close(c.bursts)
 		c.readErr = c.read(ctx)

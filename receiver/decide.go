@@ -64,6 +64,9 @@ func (d *decision) decide() (wire.Result, invocation) {
 	if answer, answered := d.checkDeaths(); answered {
 		return answer, nil
 	}
+	if d.lacksRoom() {
+		return retry(passingFaultWait, "other external handlers hold all the memory for large payloads"), nil
+	}
 	call, refusal := d.admit()
 	if call == nil {
 		return d.refuse(refusal), nil

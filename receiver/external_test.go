@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
@@ -198,4 +199,40 @@ func TestAnExternalSuccessIsStoredDuringShutdownAndWithNobodyListening(t *testin
 	w.Must(r.Close())
 	w.Start()
 	w.Connect(rig.Hello(1, 0)).Ask(op, "accepted replayed")
+}
+
+// S13: a sender calls back what it has sent by hanging up.
+func TestWhatWaitsBehindALongCallIsNotDecidedAfterAHangUp(t *testing.T) {
+	w := rig.New(t)
+	p, peer := startPrinter(w), w.Connect(rig.Hello(1, 0))
+	first, second := ofKind(printPage, "a", "a", 1, 0), rig.Op("b", "b", 2, 1)
+	peer.Send(first, second)
+	rig.Receive(w, p.calls)
+	w.Must(peer.Close())
+	<-w.Soon().Done()
+	p.returns <- nil
+	peer = w.Connect(rig.Hello(1, 0))
+	w.Eventually("the first is answered", func() bool { return peer.AskUntil(&wire.Lookup{ID: "a"}).Status.Final() })
+	second.Cancel = true
+	peer.Ask(second, "rejected cancelled")
+}
+
+func TestLargePayloadsWaitForOtherExternalHandlersBeforeTheyStart(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	p, large := startPrinter(w), strings.Repeat("x", wire.MaxPayload-100)
+	_, first := p.call(w.Connect(rig.Hello(0, 0)), ofKind(printPage, "a", large, 0, 0), 1)
+	_, second := p.call(w.Connect(rig.Hello(0, 0)), ofKind(printPage, "b", large, 0, 0), 1)
+	peer, third := w.Connect(rig.Hello(0, 0)), ofKind(printPage, "c", large, 0, 0)
+	peer.Ask(third, "retry")
+	peer.Ask(&wire.Lookup{ID: "c"}, "unknown")
+	peer.Ask(rig.Op("not external", large, 0, 0), "accepted")
+	_, small := p.call(w.Connect(rig.Hello(0, 0)), ofKind(printPage, "small", "", 0, 0), 1)
+	for range 3 {
+		p.returns <- nil
+	}
+	for _, answer := range []<-chan *wire.Result{first, second, small} {
+		rig.Receive(w, answer)
+	}
+	p.run(peer, third, 1, nil, "accepted")
 }

@@ -82,7 +82,8 @@ type Receiver struct {
 
 	running     sync.Map                // the keys whose external handlers are running
 	handling    atomic.Pointer[wire.Op] // whose handler holds the transaction
-	memory      budget
+	memory      *budget
+	inExternal  atomic.Int64 // the bytes that count toward externalBytes
 	lookAtDrops wait.Signal
 	afterCommit callback.Queue
 	release     func() error
@@ -92,7 +93,7 @@ type Receiver struct {
 // connect wait until [Receiver.Serve] is called. If another receiver has the
 // name, Open fails at once with [handoff.ErrInUse].
 func Open(ctx context.Context, config Config) (*Receiver, error) {
-	r := &Receiver{name: config.Name, handlers: map[string]*handler{}, lookAtDrops: wait.NewSignal()}
+	r := &Receiver{name: config.Name, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal()}
 	if err := r.open(ctx, config); err != nil {
 		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.letGo()))
 	}

@@ -15,6 +15,11 @@ import (
 // maxAnswerBytes bounds what one step holds for a peer that does not read.
 const maxAnswerBytes = 256 << 10
 
+// During an external call of this length the sender may have hung up, to call back
+// what it had sent behind that. So the call's answer goes out before anything more
+// is decided, and writing it shows whether the sender is still there.
+const answerAloneAfter = 20 * time.Millisecond
+
 // A stream takes the requests of one connection, drop file or Apply through the
 // store, in order and in as few transactions as it can.
 type stream struct {
@@ -125,16 +130,23 @@ func (s *stream) step(ctx context.Context, requests []wire.Message) (results []w
 	if a := s.apart; a != nil && a.place == ownCommit && a.verdict.ending == notCalled {
 		err = s.callBolt(ctx)
 	} else {
+		answerAlone := false
 		if a != nil && a.place == external {
+			began := time.Now()
 			s.callExternal()
+			answerAlone = time.Since(began) >= answerAloneAfter
 			ctx = context.WithoutCancel(ctx) // its result must be stored
 		}
 		if s.withdrawn != nil && s.withdrawn() {
 			requests = nil
 		}
+		offered := requests
+		if answerAlone {
+			offered = nil
+		}
 		var fault error
 		err = s.transact(ctx, s.store.Do, func(d *decision) error {
-			taken, fault = d.batch(requests)
+			taken, fault = d.batch(offered)
 			return nil
 		})
 		if err != nil {
