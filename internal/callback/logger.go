@@ -22,3 +22,7 @@ func (h guardedHandler) Handle(ctx context.Context, record slog.Record) (err err
 	}
 	return err
 }
+
+func (h guardedHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return guardedHandler{h.Handler.WithAttrs(attrs)}
+}

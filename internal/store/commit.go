@@ -8,6 +8,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/localhandoff/handoff/internal/callback"
 )
 
 // commitAll is the only writer. There is no timer: a transaction takes the jobs
@@ -44,7 +46,7 @@ func (s *Store) commitAll() {
 // OnCommit can have done that, and the store is none the worse.
 func (s *Store) interrupted(b *batch, panicValue any) error {
 	if !b.committed {
-		return s.uncertain(fmt.Errorf("code in a transaction did not return (panic: %v)", panicValue))
+		return s.uncertain(fmt.Errorf("code in a transaction did not return (%w)", callback.NewPanic(panicValue)))
 	}
 	s.Log.Error("a function given to OnCommit did not return", "panic", panicValue, "stack", string(debug.Stack()))
 	return nil
