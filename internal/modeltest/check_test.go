@@ -156,10 +156,17 @@ func (m *model) checkAnswer(o *operation, a answer, journal map[int64]effect) {
 	}
 }
 
-// checkDropsAlone shows that a sender that has closed need never run again.
+// checkDropsAlone shows that a sender that has closed need never run again,
+// whatever became of its earlier files and receipts. That does not hold if the
+// receiver starts on a restored store, and a restored sender's work may be stale.
 func (m *model) checkDropsAlone() {
+	if m.restoresSender || m.restoresReceiver {
+		return
+	}
+	m.stopReceiver() // or it could set a file aside just as the sender closes
 	m.startSender()
-	last := task{Token: -1}
+	m.tokens++
+	last := task{Token: m.tokens}
 	m.note(idOf(last.Token), last)
 	m.Must(rig.ErrOf(sender.Enqueue(m.Ctx, m.sender, taskKinds[0], last, sender.WithID(idOf(last.Token)))))
 	m.stopSender()
@@ -167,4 +174,5 @@ func (m *model) checkDropsAlone() {
 	m.Eventually("the last operation has run", func() bool {
 		return slices.ContainsFunc(rows[effect](m, m.inbox, effectsBucket), func(e effect) bool { return e.Task == last })
 	})
+	m.count("hand-overs by file alone")
 }

@@ -48,7 +48,7 @@ type model struct {
 
 	// What this run does.
 	restoresSender, restoresReceiver bool
-	onResult, lossyDrops, wildClock  bool
+	onResult, crashes, wildClock     bool
 
 	inbox, outbox *bbolt.DB
 	receiver      *receiver.Receiver // nil while it is closed
@@ -81,7 +81,7 @@ type model struct {
 func newModel(t *testing.T, seed uint64, count func(string)) *model {
 	m := &model{
 		World: rig.New(t), back: rig.New(t), random: rand.New(rand.NewPCG(seed, 0)), noise: rand.New(rand.NewPCG(seed, 1)), count: count,
-		restoresSender: seed&1 != 0, restoresReceiver: seed&2 != 0, onResult: seed&4 != 0, lossyDrops: seed&8 != 0,
+		restoresSender: seed&1 != 0, restoresReceiver: seed&2 != 0, onResult: seed&4 != 0, crashes: seed&8 != 0,
 		cancelled: map[handoff.ID]bool{}, effects: map[int64]effect{}, lostAt: map[int64]int64{}, calls: map[int]int{},
 	}
 	m.wildClock = m.random.IntN(3) == 0
@@ -111,9 +111,7 @@ func (m *model) run() {
 		taken = append(taken, steps[i].name)
 		steps[i].do(m)
 	}
-	if !m.lossyDrops && !m.restoresSender && !m.restoresReceiver {
-		m.checkDropsAlone()
-	}
+	m.checkDropsAlone()
 	m.drain()
 	for range 5 { // whatever still turns up changes nothing
 		m.replay()
@@ -143,7 +141,7 @@ func TestGuaranteesAgainstAModel(t *testing.T) {
 		t.Logf("%7d %s", events[event], event)
 	}
 	// A run in which these never happen would prove little.
-	for _, event := range []string{"late frames: forgotten", "IDs used anew", "answers: cancelled", "losses that must be told", "restored senders"} {
+	for _, event := range []string{"late frames: forgotten", "IDs used anew", "answers: cancelled", "losses that must be told", "restored senders", "lost files", "lost receipts"} {
 		if events[event] == 0 && *seedCount >= 32 && !t.Failed() {
 			t.Errorf("there were no %s", event)
 		}

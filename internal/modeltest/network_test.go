@@ -123,9 +123,6 @@ func (m *model) republish() {
 // spoilDrop loses or damages a file. Both apps are closed, since Windows does not
 // let a file that is open be changed.
 func (m *model) spoilDrop() {
-	if !m.lossyDrops {
-		return
-	}
 	m.stopReceiver()
 	m.stopSender()
 	if files := m.Drops(); len(files) > 0 {
@@ -136,4 +133,30 @@ func (m *model) spoilDrop() {
 			m.Must(os.Truncate(path, 60))
 		}
 	}
+}
+
+// loseDrops deletes some of the files, as a cleaner of disks might while the apps run.
+func (m *model) loseDrops() {
+	for _, f := range m.Drops() {
+		if m.random.IntN(2) == 0 {
+			m.Must(m.Endpoint().RemoveDrops(f))
+			m.count("lost files")
+		}
+	}
+}
+
+func (m *model) loseReceipts() {
+	outboxes, err := m.Endpoint().Receipts()
+	m.Must(err)
+	for _, outbox := range outboxes {
+		m.Must(m.Endpoint().RemoveReceipt(outbox))
+		m.count("lost receipts")
+	}
+}
+
+// handOver has the receiver work from the drop folder alone, which leaves a receipt.
+func (m *model) handOver() {
+	m.stopReceiver()
+	m.enqueue()
+	m.checkDropsAlone()
 }

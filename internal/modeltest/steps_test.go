@@ -35,6 +35,9 @@ var steps = []struct {
 	{"copy the drop files", 4, (*model).copyDrops},
 	{"late file", 3, (*model).republish},
 	{"spoil a file", 2, (*model).spoilDrop},
+	{"lose files", 3, (*model).loseDrops},
+	{"lose the receipts", 4, (*model).loseReceipts},
+	{"hand over by file", 3, (*model).handOver},
 	{"days pass", 4, (*model).passDays},
 	{"the clock jumps", 2, (*model).jump},
 	{"back up", 4, (*model).backUp},
@@ -211,7 +214,7 @@ func (m *model) replace(db **bbolt.DB, snapshot []byte) {
 // crashSender loses what the sender has not stored, and its drop files. The
 // receiver is stopped first, so that it hears nothing from after the crash.
 func (m *model) crashSender() {
-	if m.sender == nil || !m.lossyDrops || m.restoresReceiver {
+	if m.sender == nil || !m.crashes || m.restoresReceiver {
 		return
 	}
 	m.stopReceiver()
