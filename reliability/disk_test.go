@@ -55,6 +55,13 @@ func newTmpfs(t *testing.T, megabytes int) *disk {
 
 func newExt4(t *testing.T, megabytes int) *disk {
 	d := newDisk(t)
+	d.format(megabytes)
+	return d
+}
+
+// format makes the image an ext4, and mounts it.
+func (d *disk) format(megabytes int) {
+	t := d.t
 	out, err := exec.Command("mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-E", "lazy_itable_init=0,lazy_journal_init=1", d.image, fmt.Sprint(megabytes, "M")).CombinedOutput()
 	if err != nil {
 		testenv.Unavailable(t, "mkfs.ext4: %v: %s", err, out)
@@ -63,7 +70,6 @@ func newExt4(t *testing.T, megabytes int) *disk {
 		testenv.Unavailable(t, "cannot attach a loop device: %v", err)
 	}
 	d.mount()
-	return d
 }
 
 func (d *disk) attach() error {
@@ -87,6 +93,12 @@ func (d *disk) mount() {
 // victims are doomed first, since no program outlives a real cut to act on an error.
 func (d *disk) cut(victims ...*process) {
 	d.t.Helper()
+	d.shutDown(victims...)
+	d.remount()
+}
+
+func (d *disk) shutDown(victims ...*process) {
+	d.t.Helper()
 	top, err := os.Open(d.dir)
 	testenv.Must(d.t, err)
 	defer top.Close()
@@ -103,6 +115,10 @@ func (d *disk) cut(victims ...*process) {
 	for _, p := range victims {
 		p.kill()
 	}
+}
+
+func (d *disk) remount() {
+	d.t.Helper()
 	// A child that another test is starting holds this process's descriptors for a moment.
 	testenv.Eventually(d.t, "the disk is unmounted", func() bool { return unix.Unmount(d.dir, 0) == nil })
 	d.mounted = false

@@ -13,6 +13,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/wait"
 )
 
 type call struct {
@@ -121,9 +122,47 @@ func TestAFailedCommitStopsTheStore(t *testing.T) {
 	testenv.WantError(t, s.View(t.Context(), func(*Tx) error { return nil }), handoff.ErrStopped, "store.db")
 }
 
-// This is what t.Fatal does in a handler.
+// The app's code is guarded, so only a bug in the library can do this.
 func TestAJobThatEndsItsGoroutineHangsNobody(t *testing.T) {
 	s := openStore(t, ownFile(t))
 	testenv.WantError(t, s.Do(t.Context(), func(*Tx) error { runtime.Goexit(); return nil }), handoff.ErrStopped, "did not return")
 	testenv.WantError(t, s.Do(t.Context(), putting("a", nil)), handoff.ErrStopped, "")
+}
+
+func TestOnlyAStuckCommitOutlastsAContextAsUncertain(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		bytes     int
+		inJob     time.Duration
+		inCommit  time.Duration
+		uncertain bool
+	}{
+		"a long job":    {inJob: commitGrace + time.Second},
+		"a large write": {bytes: 100 * slowBytesPerSecond, inCommit: commitGrace + time.Second},
+		"a stuck one":   {inCommit: time.Hour, uncertain: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := openStore(t, ownFile(t))
+			ctx, cancel := context.WithCancel(t.Context())
+			unstuck, unstick := context.WithCancel(t.Context())
+			err := s.Do(ctx, func(tx *Tx) error {
+				cancel()
+				time.Sleep(c.inJob)
+				tx.Charge(c.bytes)
+				tx.OnFlush(func() { wait.Sleep(unstuck, c.inCommit) })
+				return putting("a", nil)(tx)
+			})
+			unstick()
+			if c.uncertain {
+				testenv.WantError(t, err, ErrUncertain, context.Canceled.Error())
+			} else {
+				testenv.Must(t, err)
+			}
+			testenv.Must(t, s.Do(t.Context(), putting("b", nil)))
+			if rowAt(t, s, "a") == nil {
+				t.Fatal("the row is missing")
+			}
+		})
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -68,18 +69,24 @@ func rowAt(t *testing.T, s *Store, key string) (row []byte) {
 	return row
 }
 
-func TestAFileThatIsEmptyOrCutShortIsRefusedAndLeftAlone(t *testing.T) {
-	o := ownFile(t)
-	s := openStore(t, o)
-	testenv.Must(t, errors.Join(s.Do(t.Context(), putting("k", make([]byte, 100<<10))), s.Close()))
-	whole, err := os.ReadFile(o.Path)
-	testenv.Must(t, err)
-	for _, size := range []int{0, 100, 8 << 10, 12 << 10, 64 << 10} {
-		testenv.Must(t, os.WriteFile(o.Path, whole[:size], 0o600))
-		testenv.WantError(t, openError(t, o), handoff.ErrDamaged, "store.db")
-		if after, _ := os.ReadFile(o.Path); !bytes.Equal(after, whole[:size]) {
-			t.Fatalf("a file of %d bytes was changed", size)
-		}
+func TestAFileOfAnyPageSizeOpensUnlessItIsCutShort(t *testing.T) {
+	for _, pageSize := range []int{1 << 10, 4 << 10, 16 << 10, 64 << 10} {
+		t.Run(fmt.Sprint(pageSize), func(t *testing.T) {
+			o := appsDB(t, &bbolt.Options{PageSize: pageSize})
+			testenv.Must(t, openError(t, o))
+			var backup bytes.Buffer // has no spare room, unlike the file itself
+			testenv.Must(t, o.DB.View(func(tx *bbolt.Tx) error { _, err := tx.WriteTo(&backup); return err }))
+			o, whole := ownFile(t), backup.Bytes()
+			for _, size := range []int{0, 100, pageSize, pageSize + 100, 2 * pageSize, 3 * pageSize, 4 * pageSize, len(whole) - 1} {
+				testenv.Must(t, os.WriteFile(o.Path, whole[:size], 0o600))
+				testenv.WantError(t, openError(t, o), handoff.ErrDamaged, "store.db")
+				if after, _ := os.ReadFile(o.Path); !bytes.Equal(after, whole[:size]) {
+					t.Fatalf("a file of %d bytes was changed", size)
+				}
+			}
+			testenv.Must(t, os.WriteFile(o.Path, whole, 0o600))
+			testenv.Must(t, openStore(t, o).Do(t.Context(), putting("k", make([]byte, 100<<10))))
+		})
 	}
 }
 
@@ -155,15 +162,12 @@ func TestASmallWriteDoesNotRewriteALargeNeighbour(t *testing.T) {
 }
 
 func TestSpaceIsGivenBackButNotUnderAReader(t *testing.T) {
-	o := ownFile(t)
-	s := openStore(t, o)
+	s := openWasteful(t)
+	o := s.Options
 	size := func() int64 {
 		info, err := os.Stat(o.Path)
 		testenv.Must(t, err)
 		return info.Size()
-	}
-	for _, job := range []func(*Tx) error{putting("big", make([]byte, minWaste+1<<20)), putting("big", nil), putting("kept", make([]byte, 9000))} {
-		testenv.Must(t, s.Do(t.Context(), job))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

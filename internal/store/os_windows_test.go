@@ -1,0 +1,135 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"go.etcd.io/bbolt"
+	"golang.org/x/sys/windows"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/files"
+	"github.com/localhandoff/handoff/internal/testenv"
+)
+
+// onSmallDisk returns a folder on a disk of a few MiB, which the test may fill.
+func onSmallDisk(t *testing.T) (dir string, fill func() (free func())) {
+	disk := os.Getenv("HANDOFF_SMALL_DISK")
+	if disk == "" {
+		t.Skip("HANDOFF_SMALL_DISK names no disk that may be filled")
+	}
+	dir, err := os.MkdirTemp(disk, "")
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, os.RemoveAll(dir)) })
+	return dir, func() func() {
+		ballast, err := os.Create(filepath.Join(dir, "ballast"))
+		testenv.Must(t, err)
+		defer ballast.Close()
+		for written := 0; err == nil && written < 64<<20; written += 4096 {
+			_, err = ballast.Write(make([]byte, 4096))
+		}
+		if !files.IsDiskFull(err) {
+			t.Fatalf("filling the disk gave %v", err)
+		}
+		return func() { testenv.Must(t, os.Remove(ballast.Name())) }
+	}
+}
+
+// bbolt gives up its mapping before it finds that the file cannot grow.
+func TestAFullDiskDoesNotStopTheStore(t *testing.T) {
+	dir, fill := onSmallDisk(t)
+	o := ownFile(t)
+	o.Path = filepath.Join(dir, "store.db")
+	s := openStore(t, o)
+	testenv.Must(t, s.Do(t.Context(), putting("before", nil)))
+	free := fill()
+	var readers sync.WaitGroup
+	writing := make(chan struct{})
+	readers.Go(func() {
+		for {
+			select {
+			case <-writing:
+				return
+			default:
+			}
+			if err := s.View(t.Context(), func(*Tx) error { return nil }); err != nil {
+				t.Errorf("a reader got %v", err)
+				return
+			}
+		}
+	})
+	for range 20 {
+		if err := s.Do(t.Context(), putting("big", make([]byte, 1<<20))); !errors.Is(err, handoff.ErrDiskFull) || errors.Is(err, ErrUncertain) {
+			t.Errorf("got %v", err)
+		}
+	}
+	close(writing)
+	readers.Wait()
+	free()
+	testenv.Must(t, s.Do(t.Context(), putting("after", make([]byte, 1<<20))))
+	if rowAt(t, s, "before") == nil || rowAt(t, s, "big") != nil {
+		t.Fatal("the wrong rows were committed")
+	}
+}
+
+func TestAFullDiskUnderTheAppsDatabaseIsNoUncertainty(t *testing.T) {
+	dir, fill := onSmallDisk(t)
+	db, err := bbolt.Open(filepath.Join(dir, "app.db"), 0o600, nil)
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	o := ownFile(t)
+	o.Path, o.DB = "", db
+	s := openStore(t, o)
+	fill()
+	err = s.Do(t.Context(), putting("big", make([]byte, 1<<20)))
+	testenv.WantError(t, err, handoff.ErrDiskFull, "opened again")
+	if errors.Is(err, ErrUncertain) || !errors.Is(err, handoff.ErrStopped) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+// scan opens a file as a virus scanner may, sharing only what share says.
+func scan(path string, share uint32) (release func(), err error) {
+	h, err := windows.CreateFile(windows.StringToUTF16Ptr(path), windows.GENERIC_READ, share, nil, windows.OPEN_EXISTING, 0, 0)
+	return func() { windows.CloseHandle(h) }, err
+}
+
+func TestOpenOutlastsAScannerOfTheFile(t *testing.T) {
+	for _, share := range []uint32{0, windows.FILE_SHARE_READ} {
+		o := ownFile(t)
+		testenv.Must(t, openError(t, o))
+		release, err := scan(o.Path, share)
+		testenv.Must(t, err)
+		time.AfterFunc(300*time.Millisecond, release)
+		testenv.Must(t, openError(t, o))
+	}
+}
+
+func TestAScannerOfTheNewFileOnlyPutsShrinkingOff(t *testing.T) {
+	t.Parallel()
+	s := openWasteful(t)
+	// With enough to copy, the scanner has time to find the new file.
+	testenv.Must(t, s.Do(t.Context(), putting("bulk", make([]byte, 8<<20))))
+	released := make(chan func(), 1)
+	go func() {
+		for t.Context().Err() == nil {
+			if release, err := scan(s.Path+newSuffix, windows.FILE_SHARE_READ|windows.FILE_SHARE_WRITE); err == nil {
+				released <- release
+				return
+			}
+		}
+	}()
+	if err := s.submit(t.Context(), between, s.shrink); err == nil {
+		t.Skip("the scanner came too late")
+	}
+	testenv.Must(t, s.Do(t.Context(), putting("later", nil)))
+	(<-released)()
+	testenv.Must(t, s.submit(t.Context(), between, s.shrink))
+	if info, err := os.Stat(s.Path); err != nil || info.Size() > minWaste || len(rowAt(t, s, "kept")) != 9000 || rowAt(t, s, "later") == nil {
+		t.Fatalf("the file has not shrunk, or a row was lost; %v", err)
+	}
+}
