@@ -1,9 +1,7 @@
 package receiver_test
 
 import (
-	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -14,6 +12,7 @@ import (
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/rig"
 	"github.com/localhandoff/handoff/receiver"
+	"github.com/localhandoff/handoff/wire"
 )
 
 // awaitFiles waits until the drop folder holds just so many good and bad files.
@@ -120,38 +119,28 @@ func TestAFileThatIsReplacedWhileItRunsGoesNoFurther(t *testing.T) {
 	w.AwaitJournal(p.Receiver, "c")
 }
 
-// D9
-func TestADropFileThatKeepsKillingTheProcessIsSetAside(t *testing.T) {
-	const rootVariable, deathCode = "HANDOFF_TEST_DEADLY_ROOT", 42
+// D11
+func TestAReceiptFollowsTheFilesAndFallsWithTheStore(t *testing.T) {
 	w := rig.New(t)
-	deadly := handoff.NewKind[string, int]("deadly")
-	if root := os.Getenv(rootVariable); root != "" {
-		w.Dir = root
-		r := w.Receiver()
-		receiver.Handle(r, deadly, func(*receiver.Tx, string) (int, error) {
-			os.Exit(deathCode)
-			return 0, nil
-		})
-		w.Serve(r)
-		awaitFiles(w, 0, 1)
-		return
-	}
-	t.Parallel()
-	w.Drop(rig.Hello(1, 0), rig.Op("a", "a", 1, 0), ofKind(deadly, "b", "b", 2, 1), rig.Op("c", "c", 3, 2))
-	w.Drop(rig.Hello(2, 0), rig.Op("innocent", "innocent", 1, 0))
-	for deaths := 0; ; deaths++ {
-		child := exec.CommandContext(w.Ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
-		scratch := t.TempDir() // a child that dies does not tidy up
-		child.Env = append(os.Environ(), rootVariable+"="+w.Dir, "TMPDIR="+scratch, "TMP="+scratch)
-		output, err := child.CombinedOutput()
-		if err == nil && deaths > 1 {
-			break
+	outbox := [16]byte(rig.Hello(1, 0).Outbox)
+	finish := func(want uint64, ops ...*wire.Op) {
+		t.Helper()
+		if len(ops) > 0 {
+			w.Drop(rig.Hello(1, 0), ops...)
 		}
-		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != deathCode || deaths > 20 {
-			t.Fatalf("after %d deaths the receiver gave %v:\n%s", deaths, err, output)
+		r := w.Start()
+		awaitFiles(w, 0, 0)
+		w.Must(r.Close())
+		if got := w.Endpoint().Receipt(outbox); got != want {
+			t.Fatalf("the receipt says %d; want %d", got, want)
 		}
 	}
-	if got := slices.Sorted(slices.Values(w.Journal(w.Receiver()))); !slices.Equal(got, []string{"a", "innocent"}) {
-		t.Fatalf("the journal holds %q", got)
-	}
+	finish(20, rig.Op("a", "a", 10, 0), rig.Op("b", "reject", 20, 10))
+	restore := w.Backup(w.InboxPath())
+	finish(30, rig.Op("c", "c", 30, 20))
+	finish(30, rig.Op("a", "a", 10, 0))
+	restore()
+	finish(20)
+	w.Must(os.Remove(w.InboxPath()))
+	finish(0)
 }

@@ -24,7 +24,8 @@ func TestMisuseOfBoltIsTheHandlersFailureAndNoDamage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := rig.New(t)
 			r, kind := w.Receiver(), handoff.NewKind[string, struct{}]("misuse")
-			w.Must(r.Update(w.Ctx, func(tx *receiver.Tx) error { return tx.Bucket("b").Put([]byte("k"), make([]byte, 3000)) }))
+			// A value that fits inside a page may be read as a copy, which can be written to.
+			w.Must(r.Update(w.Ctx, func(tx *receiver.Tx) error { return tx.Bucket("b").Put([]byte("k"), make([]byte, 70_000)) }))
 			receiver.HandleBolt(r, kind, func(_ context.Context, tx *bbolt.Tx, _ receiver.Call, _ string) (struct{}, error) {
 				misuse(tx.Bucket([]byte("b")))
 				return struct{}{}, nil

@@ -2,15 +2,18 @@ package receiver_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/rig"
 	"github.com/localhandoff/handoff/receiver"
 )
@@ -233,4 +236,29 @@ func TestViewSeesOnlyWhatIsCommittedAndDoesNotWait(t *testing.T) {
 	gate.Open()
 	w.Must(rig.Receive(w, updated))
 	w.WantJournal(r, "a")
+}
+
+// Without room in the mapping, as on Windows or in the app's own database, the commit waits for the View.
+func TestAnUpdateInsideAViewEndsWithItsContext(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	r := w.Receiver(func(c *receiver.Config) {
+		if runtime.GOOS != "windows" {
+			c.DB = w.DB()
+		}
+	})
+	large := strings.Repeat("x", 1<<20)
+	w.Must(r.View(w.Ctx, func(*receiver.Tx) error {
+		ctx, cancel := context.WithCancel(w.Ctx)
+		defer cancel()
+		err := r.Update(ctx, func(tx *receiver.Tx) error {
+			cancel()
+			return rig.ErrOf(rig.WriteLine(tx, large))
+		})
+		if !errors.As(err, new(*handoff.UncertainError)) || !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+		return nil
+	}))
+	w.AwaitJournal(r, large)
 }

@@ -1,9 +1,12 @@
 package sender_test
 
 import (
+	"encoding/hex"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
@@ -36,6 +39,13 @@ func wantDropped(w *rig.World, ids ...string) {
 	if !slices.Equal(got, ids) {
 		w.T.Fatalf("the drop files hold %q; want %q", got, ids)
 	}
+}
+
+// finishFile does to a file what a receiver does once it has run it.
+func finishFile(w *rig.World, f endpoint.DropFile) {
+	_, ops := w.ReadDrop(f)
+	w.Must(w.Endpoint().PublishReceipt(f.Outbox, ops[len(ops)-1].Stamp))
+	w.Must(w.Endpoint().RemoveDrops(f))
 }
 
 // D1, D6
@@ -125,7 +135,7 @@ func TestALaunchDropsOnlyWhatIsNewOrWasSetAside(t *testing.T) {
 	launch(w)
 	launch(w, "b")
 	wantDropped(w, "a", "b")
-	w.Must(w.Endpoint().RemoveDrops(w.Drops()[0])) // as a receiver does
+	finishFile(w, w.Drops()[0])
 	launch(w, "c")
 	wantDropped(w, "b", "c")
 	w.Must(w.Endpoint().MarkBad(w.Drops()[0]))
@@ -195,4 +205,88 @@ func TestCloseSaysIfItCouldNotDrop(t *testing.T) {
 	w.Must(os.Remove(obstacle))
 	launch(w)
 	w.AwaitJournal(w.Start(), "a")
+}
+
+// D12
+func TestCloseDropsAgainWhatNeitherAFileNorTheReceiptCovers(t *testing.T) {
+	path := func(w *rig.World, f endpoint.DropFile) string {
+		return filepath.Join(w.Endpoint().Dir(), "drop", f.Name)
+	}
+	receipt := func(w *rig.World, f endpoint.DropFile) string {
+		return filepath.Join(w.Endpoint().Dir(), "receipts", hex.EncodeToString(f.Outbox[:]))
+	}
+	for name, c := range map[string]struct {
+		spoil func(*rig.World, []endpoint.DropFile)
+		want  string
+	}{
+		"the first is lost":  {func(w *rig.World, f []endpoint.DropFile) { w.Must(os.Remove(path(w, f[0]))) }, "abcde"},
+		"the middle is lost": {func(w *rig.World, f []endpoint.DropFile) { w.Must(os.Remove(path(w, f[1]))) }, "abcde"},
+		"the last is lost":   {func(w *rig.World, f []endpoint.DropFile) { w.Must(os.Remove(path(w, f[2]))) }, "abcde"},
+		"one is cut short":   {func(w *rig.World, f []endpoint.DropFile) { w.Must(os.Truncate(path(w, f[1]), 60)) }, "abcde"},
+		"the folder is lost": {func(w *rig.World, _ []endpoint.DropFile) { w.Must(os.RemoveAll(w.Endpoint().Dir())) }, "abcde"},
+		"one is finished":    {func(w *rig.World, f []endpoint.DropFile) { finishFile(w, f[0]) }, "cde"},
+		"one is finished, and the next is lost": {func(w *rig.World, f []endpoint.DropFile) {
+			finishFile(w, f[0])
+			w.Must(os.Remove(path(w, f[1])))
+		}, "cde"},
+		"the receipt is lost": {func(w *rig.World, f []endpoint.DropFile) {
+			finishFile(w, f[0])
+			w.Must(os.Remove(receipt(w, f[0])))
+		}, "abcde"},
+		"the receipt is garbled": {func(w *rig.World, f []endpoint.DropFile) {
+			finishFile(w, f[0])
+			w.Must(os.WriteFile(receipt(w, f[0]), []byte("99999999999999999\n"), 0o600))
+		}, "abcde"},
+		"a bad file overrides the receipt": {func(w *rig.World, f []endpoint.DropFile) {
+			finishFile(w, f[0])
+			w.Must(w.Endpoint().MarkBad(f[1]))
+		}, "abcde"},
+	} {
+		for _, when := range []string{"closed", "open"} {
+			t.Run(name+" while it is "+when, func(t *testing.T) {
+				w := rig.New(t)
+				// Each commit's operations go in one file.
+				for _, ids := range [][]handoff.ID{{"a", "b"}, {"c"}} {
+					s := w.Sender()
+					w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, make([]string, len(ids)), sender.WithIDs(ids))))
+					w.Must(s.Close())
+				}
+				s := w.Sender()
+				w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, []string{"", ""}, sender.WithIDs([]handoff.ID{"d", "e"}))))
+				w.Eventually("there are three files", func() bool { return len(w.Drops()) == 3 })
+				if when == "closed" {
+					w.Must(s.Close())
+				}
+				files := w.Drops()
+				c.spoil(w, files)
+				if when == "closed" {
+					s = w.Sender()
+				}
+				w.Must(s.Close())
+				wantDropped(w, strings.Split(c.want, "")...)
+			})
+		}
+	}
+}
+
+// D4, D11, D12
+func TestWorkThatARestoredReceiverLostIsDroppedAgain(t *testing.T) {
+	w := rig.New(t)
+	launch(w, "a", "b")
+	outbox := w.Drops()[0].Outbox
+	r := w.Start()
+	w.Eventually("the files are finished", func() bool { return len(w.Drops()) == 0 })
+	w.Must(r.Close())
+	launch(w)
+	wantDropped(w)
+
+	w.Must(errors.Join(os.Remove(w.InboxPath()), w.Receiver().Close()))
+	launch(w)
+	r = w.Start()
+	w.AwaitJournal(r, "a", "b")
+	w.Eventually("the files are finished", func() bool { return len(w.Drops()) == 0 })
+	w.Must(w.Sender().Flush(w.Ctx))
+	if stamp := w.Endpoint().Receipt(outbox); stamp != 0 {
+		t.Fatalf("the answers are stored, and there is still a receipt for %d", stamp)
+	}
 }

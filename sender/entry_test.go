@@ -168,7 +168,7 @@ func TestAnAnswerReachesTheAppAsItCame(t *testing.T) {
 			t.Fatalf("a result of the wrong type gave %v", err)
 		}
 		testenv.WantError(t, rig.ErrOf(forgotten.Wait(w.Ctx)), handoff.ErrForgotten, "no paper")
-		if got := w.WantRejection(rig.ErrOf(rejected.Wait(w.Ctx)), "c"); got != (handoff.Rejection{Code: "c", Message: "m", Version: 7}) {
+		if got := w.WantRejection(rig.ErrOf(rejected.Wait(w.Ctx)), "c"); got != (handoff.Rejection{Code: "c", Message: "m", Version: 7, ID: rejected.ID()}) {
 			t.Fatalf("got %+v", got)
 		}
 		w.Must(s.Flush(w.Ctx))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -232,4 +233,40 @@ func TestOnStatusHoldsUpNothingAndMayClose(t *testing.T) {
 	gate.Open()
 	w.Must(rig.Receive(w, closed))
 	w.Sender()
+}
+
+func TestWhatIsHeldForAnAbsentOnResultStaysWithinTheCap(t *testing.T) {
+	for name, limit := range map[string]func(*sender.Config){
+		"count": func(c *sender.Config) { c.MaxPending = 4 },
+		"bytes": func(c *sender.Config) { c.MaxPendingBytes = 4 * 2 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := rig.New(t)
+			d := newDiary(w)
+			w.Start()
+			// launch has a program without the callback enqueue the letters, and returns those whose payloads are kept.
+			launch := func(letters string) (kept string) {
+				for _, letter := range strings.Split(letters, "") {
+					s := w.Sender(inDB(d.db), limit)
+					id := w.Enqueue(s, letter).ID()
+					w.Must(s.Flush(w.Ctx))
+					if entryOf(w, s, id).Payload != nil {
+						kept += letter
+					}
+					w.Must(s.Close())
+				}
+				return kept
+			}
+			w.Must(w.Sender(d.config).Close())
+			if kept := launch("abc"); kept != "abc" {
+				t.Fatalf("kept %q", kept)
+			}
+			s := w.Sender(d.config)
+			d.await("a:true", "b:true", "c:true")
+			w.Must(s.Close())
+			if kept := launch("defghijk"); kept != "defg" {
+				t.Fatalf("kept %q", kept)
+			}
+		})
+	}
 }

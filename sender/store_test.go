@@ -1,0 +1,77 @@
+package sender_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/receiver"
+	"github.com/localhandoff/handoff/sender"
+)
+
+func TestNeitherSideAcknowledgesIntoAFileThatIsGone(t *testing.T) {
+	w := rig.New(t)
+	db := w.DB()
+	r, s := w.Receiver(), w.Sender(inDB(db))
+	served := rig.Go(func() error { return r.Serve(w.Ctx) })
+	w.WantLine(w.Enqueue(s, "a"), 1)
+	w.Must(s.Flush(w.Ctx))
+	if err := os.Remove(w.InboxPath()); runtime.GOOS == "windows" {
+		if err == nil {
+			t.Fatal("Windows deleted an open store, which the library relies on it to refuse")
+		}
+		return
+	}
+	op := w.Enqueue(s, "b")
+	testenv.WantError(t, rig.Receive(w, served), handoff.ErrStopped, "deleted")
+	testenv.WantError(t, rig.ErrOf(op.Wait(w.Soon())), handoff.ErrPending, "")
+	w.Must(r.Close())
+	w.Start()
+	w.WantLine(op, 1)
+
+	w.Must(s.Flush(w.Ctx))
+	w.Must(os.Remove(db.Path()))
+	err := db.Update(func(tx *bbolt.Tx) error { return rig.ErrOf(sender.EnqueueTx(tx, s, rig.Write, "c")) })
+	testenv.WantError(t, err, handoff.ErrStopped, "deleted")
+	if err := s.Close(); !errors.Is(err, handoff.ErrStopped) || strings.Contains(err.Error(), "stays in the outbox") {
+		t.Fatalf("Close gave %v", err)
+	}
+}
+
+// A commit that grows the file waits for the app's read transaction, which here waits for the call.
+func TestCallsEndWithTheirContextsBehindTheAppsReadTransaction(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	db := w.DB()
+	r, s := w.Start(), w.Sender(inDB(db))
+	finished, large := w.Enqueue(s, "a"), strings.Repeat("x", 1<<20)
+	w.Must(s.Flush(w.Ctx))
+	var uncertain *handoff.UncertainError
+	w.Must(db.View(func(*bbolt.Tx) error {
+		// A context that ends before the transaction has begun gives a plain error.
+		w.Eventually("an Enqueue is stuck", func() bool {
+			_, err := sender.Enqueue(w.Soon(), s, rig.Write, large)
+			testenv.WantError(t, err, context.DeadlineExceeded, "")
+			return errors.As(err, &uncertain)
+		})
+		if _, err := sender.Enqueue(w.Soon(), s, rig.Write, "never"); errors.As(err, new(*handoff.UncertainError)) {
+			t.Errorf("a call that never began gave %v", err)
+		}
+		testenv.WantError(t, rig.ErrOf(finished.Wait(w.Soon())), context.DeadlineExceeded, "")
+		testenv.WantError(t, s.Cancel(w.Soon(), finished.ID()), context.DeadlineExceeded, "")
+		second := w.ReceiverConfig()
+		second.Name, second.DB = "second", db
+		testenv.WantError(t, rig.ErrOf(receiver.Open(w.Soon(), second)), context.DeadlineExceeded, "")
+		return nil
+	}))
+	w.WantLine(w.Enqueue(s, large, sender.WithID(uncertain.ID)), 2)
+	w.WantJournal(r, "a", large)
+}
