@@ -8,8 +8,6 @@ import (
 	"runtime"
 
 	"github.com/fxamacker/cbor/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/spread"
 	"github.com/localhandoff/handoff/wire"
@@ -31,13 +29,16 @@ var (
 	errForm = errors.New("each line must be one whole JSON value, as jq -c writes it, and end in LF or CRLF")
 )
 
-// decoded follows a byte-order mark. It repairs no UTF-8, so that the parser can refuse it.
-func decoded(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-}
-
 // Read converts all of r to one payload.
 func Read(r io.Reader) (cbor.RawMessage, error) {
+	text, err := readText(r)
+	if err != nil {
+		return nil, err
+	}
+	return FromJSON(text, wire.MaxPayload)
+}
+
+func readText(r io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(decoded(r), maxText+1))
 	if err != nil {
 		return nil, err
@@ -45,7 +46,7 @@ func Read(r io.Reader) (cbor.RawMessage, error) {
 	if len(text) > maxText {
 		return nil, errLong
 	}
-	return FromJSON(text, wire.MaxPayload)
+	return text, nil
 }
 
 // ReadLines converts JSON Lines to payloads, and gives the line that each was
