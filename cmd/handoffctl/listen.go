@@ -20,7 +20,7 @@ import (
 )
 
 func (a *app) listenCommand() *cobra.Command {
-	h := &script.Handler{Log: a.stderr}
+	h := &script.Handler{Output: script.Auto, Log: a.stderr}
 	cmd := &cobra.Command{
 		Use:   "listen NAME KIND [flags] -- COMMAND...",
 		Short: "Receive operations, and run a command for each",
@@ -50,6 +50,8 @@ first. $HANDOFF_ID, $HANDOFF_FROM and $HANDOFF_KIND are set too.`,
 	flags.IntSliceVar(&h.Rejects, "reject-status", []int{script.RejectStatus}, "exit `statuses` that reject an operation")
 	flags.DurationVar(&h.RetryAfter, "retry-after", time.Second, "how long an operation waits after status 75")
 	flags.BoolVar(&h.Diagnostic, "diag", false, "pass a payload that JSON cannot show in diagnostic notation, and do not reject it")
+	flags.Var(&h.Output, "output", "`format` of the command's output: auto, text, json or bytes")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(script.Formats, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 

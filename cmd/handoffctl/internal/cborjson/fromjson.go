@@ -33,6 +33,8 @@ func FromJSON(text []byte, limit int) (cbor.RawMessage, error) {
 type parser struct {
 	text bytes.Buffer
 	in   jsontext.Decoder
+
+	refuseRounding bool // of a number with more digits than a 64-bit float holds
 }
 
 func (p *parser) convert(text []byte, limit int) (cbor.RawMessage, error) {
@@ -81,7 +83,7 @@ func (p *parser) value() (any, error) {
 	case '"':
 		return token.String(), nil
 	case '0':
-		return number(token.String())
+		return p.number(token.String())
 	case 'n':
 		return nil, nil
 	}
@@ -118,7 +120,7 @@ func (p *parser) array() (any, error) {
 // number makes an integer of every whole number within 64 bits, however it is
 // spelled: JSON tools turn 1 into 1.0 and back as they please, and a receiver
 // takes an integer for a float but not the reverse.
-func number(text string) (any, error) {
+func (p *parser) number(text string) (any, error) {
 	if len(text) > maxNumber {
 		return nil, fmt.Errorf("the number %.20s... is longer than %d characters", text, maxNumber)
 	}
@@ -140,6 +142,9 @@ func number(text string) (any, error) {
 		if exact, ok := new(big.Rat).SetString(text); ok && exact.IsInt() && exact.Num().BitLen() <= 64 {
 			return exact.Num(), nil
 		}
+	}
+	if p.refuseRounding && !keepsDigits(f, text) {
+		return nil, InexactError(text)
 	}
 	return f, nil
 }

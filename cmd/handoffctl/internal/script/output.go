@@ -27,27 +27,31 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// result cannot fail: the command has had its effect, and an error would run it again.
-func (o *output) result(log io.Writer) cbor.RawMessage {
-	body, err := o.encode()
-	if err != nil || len(o.text) > wire.MaxBody {
-		fmt.Fprintln(log, "handoffctl:", tooMuch)
-		body, _ = wire.Marshal(tooMuch, wire.MaxBody)
+// result cannot fail: the command has had its effect, and an error would run it
+// again. Output that does not suit the format is kept whole, and log is told why.
+func (o *output) result(format Format, log io.Writer) cbor.RawMessage {
+	if len(o.text) > wire.MaxBody {
+		return tooMuchResult(log)
+	}
+	value, err := format.parse(o.text)
+	if err != nil {
+		fmt.Fprintln(log, "handoffctl: the command's output is passed on unparsed:", safetext.Escape(err.Error()))
+		value = textOrBytes(o.text)
+	}
+	if value == nil {
+		return nil
+	}
+	body, err := wire.Marshal(value, wire.MaxBody)
+	if err != nil {
+		return tooMuchResult(log)
 	}
 	return body
 }
 
-func (o *output) encode() ([]byte, error) {
-	if len(bytes.TrimSpace(o.text)) == 0 {
-		return nil, nil
-	}
-	if body, err := cborjson.Read(bytes.NewReader(o.text)); err == nil {
-		return wire.Marshal(body, wire.MaxBody)
-	}
-	if utf8.Valid(o.text) {
-		return wire.Marshal(strings.TrimRight(string(o.text), "\r\n"), wire.MaxBody)
-	}
-	return wire.Marshal(o.text, wire.MaxBody)
+func tooMuchResult(log io.Writer) cbor.RawMessage {
+	fmt.Fprintln(log, "handoffctl:", tooMuch)
+	body, _ := wire.Marshal(tooMuch, wire.MaxBody)
+	return body
 }
 
 // reason is the best account that a command has given of itself.
@@ -60,7 +64,7 @@ func (o *output) rejection(lastError string, exit error) error {
 		Code    string `cbor:"code"`
 		Message string `cbor:"message"`
 	}
-	if body, err := o.encode(); err == nil && wire.Unmarshal(body, &said) == nil && said.Code != "" {
+	if body, err := cborjson.Read(bytes.NewReader(o.text)); err == nil && wire.Unmarshal(body, &said) == nil && said.Code != "" {
 		return handoff.Reject(said.Code, said.Message)
 	}
 	return handoff.Reject("refused", o.reason(lastError, exit))

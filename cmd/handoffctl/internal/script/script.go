@@ -39,7 +39,8 @@ type Handler struct {
 	Kind       string
 	Rejects    []int // exit statuses
 	RetryAfter time.Duration
-	Diagnostic bool      // a payload that JSON cannot show is passed in diagnostic notation
+	Diagnostic bool // a payload that JSON cannot show is passed in diagnostic notation
+	Output     Format
 	Log        io.Writer // gets the command's standard error, made safe to print
 
 	running sync.Mutex
@@ -77,7 +78,7 @@ func (h *Handler) Handle(ctx context.Context, call receiver.Call, payload cbor.R
 
 	switch status := cmd.ProcessState.ExitCode(); {
 	case status == 0:
-		return stdout.result(h.Log), nil
+		return stdout.result(h.Output, h.Log), nil
 	case status == RetryStatus:
 		return nil, handoff.Retry(h.RetryAfter, errors.New(stdout.reason(stderr.last, err)))
 	case slices.Contains(h.Rejects, status):
