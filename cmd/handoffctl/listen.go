@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/script"
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/receiver"
 )
 
@@ -33,7 +35,7 @@ The command's exit status decides:
   0    accepted
   65   rejected for good, with no effect
   75   not now, with no effect; it runs again after --retry-after
-  any other is a failure: after three, the sender hears "forgotten"
+  any other is a failure: if the retries fail too, the sender hears "forgotten"
 
 After a failure or a crash the command runs again, with the same $HANDOFF_KEY
 and a higher $HANDOFF_ATTEMPT. Store the key with the effect, and look for it
@@ -78,6 +80,11 @@ func (a *app) listen(name string, h *script.Handler) error {
 	// A reader of the log that goes away must not end a command half-way.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	log := slog.New(slog.NewTextHandler(a.stderr, nil)) // which quotes what is not printable
+	dir, err := endpoint.DataDir(a.root, name)
+	if err != nil {
+		return err
+	}
+	h.LockPath = filepath.Join(dir, "command.lock")
 	r, err := receiver.Open(ctx, receiver.Config{Name: name, Dir: a.root, Logger: log})
 	if err != nil {
 		return err

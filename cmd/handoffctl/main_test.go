@@ -19,10 +19,15 @@ import (
 	"github.com/localhandoff/handoff/internal/testenv"
 )
 
+// programs are what the tests can run by name.
+var programs = map[string]func(){
+	"handoffctl": main, "shop": shopMain, "holder": holderMain, "parent": parentMain, "worker": workerMain,
+}
+
 func TestMain(m *testing.M) {
 	// Under -race each of the many processes would otherwise sleep for a second as it exits.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
-	testscript.Main(m, map[string]func(){"handoffctl": main, "shop": shopMain, "holder": holderMain})
+	testscript.Main(m, programs)
 }
 
 func TestScripts(t *testing.T) {
@@ -150,4 +155,9 @@ func ctl(t testing.TB, root string, status int, args ...string) string {
 		t.Errorf("handoffctl %q: the exit status is %d, want %d\n%s%s", args, got, status, out, &p.stderr)
 	}
 	return string(out)
+}
+
+func read(dir, name string) string {
+	data, _ := os.ReadFile(filepath.Join(dir, name))
+	return string(data)
 }

@@ -89,11 +89,6 @@ func TestSendWaitsForASlowCommandWithoutTheOutbox(t *testing.T) {
 	}
 }
 
-func read(dir, name string) string {
-	data, _ := os.ReadFile(filepath.Join(dir, name))
-	return string(data)
-}
-
 func TestInterruptedSendLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {

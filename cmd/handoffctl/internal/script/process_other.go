@@ -1,15 +1,18 @@
-//go:build !unix
+//go:build !linux && !darwin && !freebsd && !windows
 
 package script
 
 import (
-	"os"
+	"errors"
 	"os/exec"
 )
 
-func isolate(*exec.Cmd) {}
+// A processTree is never started here, since Handoff does not support this system.
+type processTree struct{}
 
-// terminate has no signal to send. The command shares the console, and so gets its Ctrl-C.
-func terminate(*os.Process) {}
+func startTree(*exec.Cmd, string) (*processTree, error) { return nil, errors.ErrUnsupported }
 
-func kill(p *os.Process) { _ = p.Kill() }
+func (*processTree) terminate() {}
+func (*processTree) kill()      {}
+func (*processTree) detach()    {}
+func (*processTree) close()     {}

@@ -41,6 +41,7 @@ type Handler struct {
 	RetryAfter time.Duration
 	Diagnostic bool // a payload that JSON cannot show is passed in diagnostic notation
 	Output     Format
+	LockPath   string    // of a file by which the runs for one receiver exclude each other
 	Log        io.Writer // gets the command's standard error, made safe to print
 
 	running sync.Mutex
@@ -69,11 +70,12 @@ func (h *Handler) Handle(ctx context.Context, call receiver.Call, payload cbor.R
 	cmd.Env = append(os.Environ(),
 		"HANDOFF_KEY="+call.Key, "HANDOFF_ATTEMPT="+strconv.Itoa(call.Attempt), "HANDOFF_ID="+string(call.ID),
 		"HANDOFF_FROM="+call.From, "HANDOFF_KIND="+h.Kind, "HANDOFF_FORMAT="+format)
-	isolate(cmd)
-	if err := cmd.Start(); err != nil {
+	tree, err := startTree(cmd, h.LockPath)
+	if err != nil {
 		return nil, handoff.Retry(h.RetryAfter, fmt.Errorf("the command cannot be started: %w", err))
 	}
-	err = finish(ctx, cmd)
+	err = finish(ctx, cmd, tree)
+	h.cleanUp(ctx, cmd.ProcessState, tree)
 	stderr.flush()
 
 	switch status := cmd.ProcessState.ExitCode(); {
@@ -101,7 +103,7 @@ func (h *Handler) input(payload []byte) (text, format string, err error) {
 }
 
 // finish waits for the command, and stops it if ctx ends first.
-func finish(ctx context.Context, cmd *exec.Cmd) error {
+func finish(ctx context.Context, cmd *exec.Cmd, tree *processTree) error {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	select {
@@ -109,12 +111,28 @@ func finish(ctx context.Context, cmd *exec.Cmd) error {
 		return err
 	case <-ctx.Done():
 	}
-	terminate(cmd.Process)
+	tree.terminate()
 	select {
 	case err := <-ended:
 		return err
 	case <-time.After(stopWait):
 	}
-	kill(cmd.Process)
+	tree.kill()
 	return <-ended
+}
+
+// cleanUp deals with the processes that a command has left behind.
+func (h *Handler) cleanUp(ctx context.Context, state *os.ProcessState, tree *processTree) {
+	defer tree.close()
+	status := state.ExitCode()
+	answered := status == 0 || status == RetryStatus || slices.Contains(h.Rejects, status)
+	if !answered {
+		// They may still be working on the operation, which is going to run again.
+		tree.kill()
+	}
+	// A command that was cut short did not choose what to leave behind.
+	cutShort := status < 0 || ctx.Err() != nil
+	if answered || !cutShort {
+		tree.detach()
+	}
 }
