@@ -15,7 +15,8 @@ func NewID() ID {
 // A Kind names a type of operation, with payload P and result R. Both are
 // encoded as CBOR, by their `cbor` or `json` field tags. Unexported fields are
 // not sent. A type's MarshalCBOR, MarshalBinary or MarshalText is used, and its
-// MarshalJSON is not.
+// MarshalJSON is not. A value that would not arrive equal is refused where it is
+// made, with the path of the field at fault: see docs/payloads.md.
 type Kind[P, R any] struct {
 	name    string
 	lenient bool

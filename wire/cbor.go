@@ -2,6 +2,9 @@ package wire
 
 import "github.com/fxamacker/cbor/v2"
 
+// maxDepth is how deeply the arrays and maps of a payload may be nested.
+const maxDepth = 64
+
 // Every CBOR setting of the library is here.
 var (
 	messageEncoder = encoder(cbor.NilContainerAsEmpty)
@@ -11,8 +14,8 @@ var (
 	lenientMessage = decoder(16, 1<<16, 256, cbor.ExtraDecErrorNone)
 
 	// No value within MaxPayload can reach these counts.
-	strictValue  = decoder(64, MaxPayload, MaxPayload, cbor.ExtraDecErrorUnknownField)
-	lenientValue = decoder(64, MaxPayload, MaxPayload, cbor.ExtraDecErrorNone)
+	strictValue  = decoder(maxDepth, MaxPayload, MaxPayload, cbor.ExtraDecErrorUnknownField)
+	lenientValue = decoder(maxDepth, MaxPayload, MaxPayload, cbor.ExtraDecErrorNone)
 )
 
 func encoder(nils cbor.NilContainersMode) cbor.UserBufferEncMode {

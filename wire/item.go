@@ -16,19 +16,25 @@ import (
 type item []byte
 
 const (
-	majorUint  = 0
-	majorBytes = 2
-	majorText  = 3
-	majorArray = 4
-	majorMap   = 5
-	majorTag   = 6
+	majorUint     = 0
+	majorNegative = 1
+	majorBytes    = 2
+	majorText     = 3
+	majorArray    = 4
+	majorMap      = 5
+	majorTag      = 6
+	majorSimple   = 7 // also floats
 
+	tagEpochTime  = 1
 	tagUint8Array = 64
+	tagMagic      = 55799
 
 	cborFalse   = 0xf4
 	cborTrue    = 0xf5
 	cborFloat16 = 0xf9
+	cborFloat32 = 0xfa
 	cborFloat64 = 0xfb
+	cborBreak   = 0xff
 )
 
 // UnmarshalCBOR keeps data, which is part of the frame, so that a payload is not copied.
@@ -93,7 +99,7 @@ func (f *fields) uint(key string, it item) uint64 {
 		if n, _ := it.head(); n <= MaxInt {
 			return n
 		}
-	case it[0] >= cborFloat16 && it[0] <= cborFloat64:
+	case it.float():
 		var x float64
 		if lenientMessage.Unmarshal(it, &x) == nil && x >= 0 && x <= MaxInt && x == math.Trunc(x) {
 			return uint64(x)

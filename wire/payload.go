@@ -1,58 +1,50 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
-	"unicode/utf8"
+	"sync"
 
 	"github.com/fxamacker/cbor/v2"
-
-	"github.com/localhandoff/handoff/internal/null"
 )
 
+var writerPool = sync.Pool{New: func() any { return new(writer) }}
+
 // Marshal encodes a payload or a result's body, deterministically. It refuses a
-// value that takes more than limit bytes, or that could not be decoded again,
-// such as one with invalid UTF-8 or a struct that exports nothing.
+// value that takes more than limit bytes, or that would not be equal once
+// decoded into a T. The error gives the path of the part at fault, the cause
+// and the remedy. docs/payloads.md defines "equal".
 func Marshal[T any](v T, limit int) ([]byte, error) {
-	data, err := valueEncoder.Marshal(v)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkSize("its encoding", len(data), limit); err != nil {
-		return nil, err
-	}
-	if traitsOf(reflect.TypeFor[T]()).irregular {
-		if t := findOpaque(reflect.ValueOf(v)); t != nil {
-			return nil, fmt.Errorf("%s would arrive empty: it has no exported field, and no MarshalText, MarshalBinary or MarshalCBOR", t)
-		}
-		err = lenientValue.Unmarshal(data, new(T))
-	} else if err = lenientValue.Wellformed(data); err == nil && !validText(data) {
-		err = errors.New("it holds text that is not valid UTF-8")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("it could not be decoded again: %w", err)
-	}
-	return data, nil
+	return marshal(reflect.ValueOf(&v).Elem(), limit)
 }
 
-// validText checks the text in a well-formed item whose lengths are all definite.
-func validText(rest item) bool {
-	for len(rest) > 0 {
-		major := rest.major()
-		var size uint64
-		if size, rest = rest.head(); major == majorBytes || major == majorText {
-			if major == majorText && !utf8.Valid(rest[:size]) {
-				return false
-			}
-			rest = rest[size:]
+func marshal(v reflect.Value, limit int) ([]byte, error) {
+	w := writerPool.Get().(*writer)
+	defer writerPool.Put(w)
+	*w = writer{limit: limit, out: w.out[:0], spans: w.spans[:0], library: w.library}
+	s := shapeOf(v.Type())
+	if err := w.write(v, s); err != nil {
+		return nil, err
+	}
+	if err := checkSize("its encoding", len(w.out), limit); err != nil {
+		return nil, err
+	}
+	if err := checkNull(w.out, s); err != nil {
+		return nil, fmt.Errorf("it is encoded as null, and %w: put it in a struct", err)
+	}
+	if w.depthUnknown {
+		if err := lenientValue.Wellformed(w.out); err != nil {
+			return nil, fmt.Errorf("with what its MarshalCBOR methods and tags add, it cannot be decoded again (%w): flatten it", err)
 		}
 	}
-	return true
+	return bytes.Clone(w.out), nil
 }
 
 // Unmarshal decodes a payload into the value that v points to. Fields that the
-// value lacks are ignored.
+// value lacks are ignored. In an any, a map whose keys are all text becomes a
+// map[string]any.
 func Unmarshal(data []byte, v any) error {
 	return unmarshal(lenientValue, data, v)
 }
@@ -60,33 +52,48 @@ func Unmarshal(data []byte, v any) error {
 // UnmarshalStrict is like [Unmarshal], but refuses a field that the value
 // lacks, and names it.
 func UnmarshalStrict(data []byte, v any) error {
-	err := unmarshal(strictValue, data, v)
-	if _, ok := errors.AsType[*cbor.UnknownFieldError](err); ok {
-		if path, found := misfit(data, reflect.TypeOf(v), unknownField); found {
-			return fmt.Errorf("unknown field %q", path)
-		}
-	}
-	return err
+	return unmarshal(strictValue, data, v)
 }
 
-func unmarshal(mode cbor.DecMode, data []byte, v any) error {
+func unmarshal(decoder cbor.DecMode, data []byte, v any) error {
 	if len(data) == 0 {
 		return errors.New("it holds no CBOR item")
 	}
-	if err := mode.Unmarshal(data, v); err != nil {
+	if err := decodeItem(decoder, data, v); err != nil {
 		return err
 	}
-	t := reflect.TypeOf(v)
-	if null.Is(data) {
-		// The CBOR library leaves a zero, which a handler would take for real.
-		if zero, err := valueEncoder.Marshal(reflect.New(t.Elem()).Interface()); err == nil && !null.Is(zero) && t.Elem().Size() > 0 {
-			return fmt.Errorf("null cannot stand for %s", t.Elem())
-		}
+	if major := item(data).major(); major < majorTag {
+		return nil // it cannot be null, so the shape need not be looked up again
 	}
-	if traitsOf(t).hasArray {
-		if path, found := misfit(data, t, wrongLength); found {
-			return fmt.Errorf("wrong length for the array at %q", path)
-		}
+	return checkNull(data, shapeOf(reflect.TypeOf(v).Elem()))
+}
+
+// decodeItem decodes a payload or a part of one. It takes null for a zero value.
+func decodeItem(decoder cbor.DecMode, data []byte, v any) error {
+	if err := decoder.Unmarshal(data, v); err != nil {
+		return nameUnknownField(err, data, v)
+	}
+	target := reflect.ValueOf(v).Elem()
+	s := shapeOf(target.Type())
+	in := inspector{cursor: cursor{data}}
+	if err := in.value(s); err != nil {
+		return err
+	}
+	if in.mapInAny {
+		useTextKeys(target, s, 0)
 	}
 	return nil
+}
+
+// nameUnknownField gives the path of an unknown field, and any other error as it is.
+func nameUnknownField(err error, data []byte, v any) error {
+	if _, unknown := errors.AsType[*cbor.UnknownFieldError](err); !unknown {
+		return err
+	}
+	in := inspector{cursor: cursor{data}, refuseUnknown: true}
+	found, ok := errors.AsType[*pathError](in.value(shapeOf(reflect.TypeOf(v))))
+	if ok && errors.Is(found, errUnknownField) {
+		return fmt.Errorf("unknown field %q", found.path())
+	}
+	return err
 }
