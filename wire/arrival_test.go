@@ -93,7 +93,7 @@ func TestWhatWouldArriveChangedIsRefusedWithItsPath(t *testing.T) {
 	type (
 		sameTag struct {
 			A int `cbor:"1,keyasint"`
-			B int `json:"01,keyasint"`
+			B int `cbor:"01,keyasint"`
 		}
 		badKey struct {
 			A int `cbor:"a,keyasint"`
@@ -118,6 +118,8 @@ func TestWhatWouldArriveChangedIsRefusedWithItsPath(t *testing.T) {
 	}{
 		{event{noon, "Dentist"}, "Title", "methods of a type that it embeds", "named field"},
 		{hold([]reminder{{Event{noon, "Dentist"}}}), "V.0.Event.Title", "embeds", "named field"},
+		{Thread{Replies: []reply{{}}}, "Replies", "embeds", "named field"},
+		{reply{Thread{Replies: []reply{{}}}}, "Thread.Replies", "embeds", "named field"},
 		{labelled{1, "one"}, "Label", "embeds", "named field"},
 		{annotated{cbor.RawMessage{1}, "one"}, "Note", "embeds", "named field"},
 		{hold[any](event{noon, "Dentist"}), "V.Title", "embeds", "named field"},

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding"
 	"reflect"
+	"slices"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -50,17 +51,23 @@ func (b shapeBuilder) methods(t reflect.Type, form form) methods {
 	encodesItself := m.marshaler != nil
 	m.paired = encodesItself && decodesItself
 	m.custom = encodesItself || decodesItself || form == formTag
-	if encodesItself && form == formStruct {
+	if encodesItself {
 		m.siblings = b.siblings(t, m.marshaler)
 	}
 	return m
 }
 
-// siblings returns the fields of t that a promoted method of the marshaler would leave out.
-func (b shapeBuilder) siblings(t, marshaler reflect.Type) []field {
+// siblings returns the fields of t that a promoted method of the marshaler would
+// leave out. The embedded type may in turn have the method only by embedding,
+// so outer lists the structs that lead to t.
+func (b shapeBuilder) siblings(t, marshaler reflect.Type, outer ...reflect.Type) []field {
+	if t.Kind() != reflect.Struct || slices.Contains(outer, t) {
+		return nil
+	}
+	provides := func(f reflect.StructField) bool { return f.Anonymous && implements(pointee(f.Type), marshaler) }
 	providers := 0
 	for f := range t.Fields() {
-		if f.Anonymous && implements(pointee(f.Type), marshaler) {
+		if provides(f) {
 			providers++
 		}
 	}
@@ -69,23 +76,15 @@ func (b shapeBuilder) siblings(t, marshaler reflect.Type) []field {
 	}
 	var siblings []field
 	for f := range t.Fields() {
-		sibling := field{name: f.Name, index: f.Index}
-		inner := pointee(f.Type)
-		if providers == 1 && f.Anonymous && implements(inner, marshaler) {
-			siblings = append(siblings, b.siblingsWithin(sibling, inner)...)
+		own := field{name: f.Name, index: f.Index}
+		if providers == 1 && provides(f) {
+			for _, inner := range b.siblings(pointee(f.Type), marshaler, append(outer, t)...) {
+				siblings = append(siblings, own.child(inner))
+			}
 		} else if holdsDataToSend(f) {
-			sibling.shape = b.shape(f.Type)
-			siblings = append(siblings, sibling)
+			own.shape = b.shape(f.Type)
+			siblings = append(siblings, own)
 		}
-	}
-	return siblings
-}
-
-// siblingsWithin covers an embedded type that has the method only by embedding in turn.
-func (b shapeBuilder) siblingsWithin(embedded field, inner reflect.Type) []field {
-	var siblings []field
-	for _, sibling := range b.shape(inner).siblings {
-		siblings = append(siblings, embedded.child(sibling))
 	}
 	return siblings
 }

@@ -75,6 +75,11 @@ type (
 		Level
 		Label string
 	}
+	Thread struct {
+		time.Time
+		Replies []reply
+	}
+	reply     struct{ Thread }
 	annotated struct {
 		cbor.RawMessage
 		Note string
