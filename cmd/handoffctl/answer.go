@@ -24,6 +24,8 @@ type answer struct {
 	Code       string          `json:"code,omitempty"`
 	Message    string          `json:"message,omitempty"`
 	Version    *uint64         `json:"version,omitempty"`
+
+	ReceiverLostWork bool `json:"receiver_lost_work,omitempty"` // earlier operations, not always this one
 }
 
 func answerOfEntry(e sender.Entry) answer {

@@ -83,3 +83,14 @@ func holderMain() {
 	}
 	check(s.Close())
 }
+
+// resyncMain is the Go app "app" with an OnLost, which prints "lost": resync TO.
+func resyncMain() {
+	onLost := func(*sender.Tx) error {
+		fmt.Println("lost")
+		return nil
+	}
+	s, err := sender.Open(context.Background(), sender.Config{Name: "app", To: os.Args[1], OnLost: onLost})
+	check(err)
+	check(s.Close())
+}

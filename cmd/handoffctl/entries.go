@@ -61,8 +61,9 @@ func idsOf(entries iter.Seq2[sender.Entry, error]) (ids []handoff.ID, _ error) {
 	return ids, nil
 }
 
-// listOutboxes goes on after an outbox that cannot be read.
-func (a *app) listOutboxes(ctx context.Context, box outbox.Box, names []string) (total tally, _ error) {
+// listOutboxes goes on after an outbox that cannot be read. It does not wait
+// again for a receiver whose name is in awaited.
+func (a *app) listOutboxes(ctx context.Context, box outbox.Box, names []string, awaited map[string]*outbox.Answers) (total tally, _ error) {
 	boxes, failure := a.existing(box, names)
 	if len(boxes) == 0 && failure == nil {
 		a.complain(a.noOutbox(box.From, names))
@@ -72,11 +73,20 @@ func (a *app) listOutboxes(ctx context.Context, box outbox.Box, names []string) 
 	for _, box := range boxes {
 		var entries []sender.Entry
 		var why error
+		var lost bool
 		failure = errors.Join(failure, box.Use(ctx, func(s *sender.Sender) (err error) {
-			why = settle(ctx, s)
+			if answers := awaited[box.To]; answers != nil {
+				why = answers.Why
+			} else {
+				why = settle(ctx, s)
+			}
+			lost = s.Status().Lost
 			entries, err = unaccepted(s)
 			return err
 		}))
+		if lost {
+			a.sayLost(box)
+		}
 		for i, entry := range entries {
 			r := rowOfEntry(entry, why)
 			r.To = box.To

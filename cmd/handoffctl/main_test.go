@@ -21,7 +21,7 @@ import (
 
 // programs are what the tests can run by name.
 var programs = map[string]func(){
-	"handoffctl": main, "shop": shopMain, "holder": holderMain, "parent": parentMain, "worker": workerMain,
+	"handoffctl": main, "shop": shopMain, "holder": holderMain, "resync": resyncMain, "parent": parentMain, "worker": workerMain,
 }
 
 func TestMain(m *testing.M) {

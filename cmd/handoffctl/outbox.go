@@ -37,7 +37,7 @@ func (a *app) outboxCommand() *cobra.Command {
 	}
 	list := command("list [NAME]", "List the operations that are pending or were refused, and say why", takes("[NAME]"),
 		func(args []string) error {
-			_, err := a.listOutboxes(a.interruptible(), box, args)
+			_, err := a.listOutboxes(a.interruptible(), box, args, nil)
 			return err
 		})
 	flush := command("flush [NAME]", "Wait for all pending operations, and list what is left", takes("[NAME]"),
@@ -45,14 +45,20 @@ func (a *app) outboxCommand() *cobra.Command {
 	flush.Flags().DurationVar(&wait, "wait", 10*time.Second, "how long to wait for answers")
 	cancel := command("cancel NAME ID...", "Ask that pending operations should not run", takes("NAME", "ID..."),
 		func(args []string) error { return a.change(box, args, a.cancel) })
-	dismiss := command("dismiss NAME ID...|--all", "Take refused operations off the list",
+	dismiss := command("dismiss NAME ID...|--all|--lost", "Take refused operations off the list, or end the notice of a loss",
 		cobra.MatchAll(takes("NAME", "[ID...]"), func(_ *cobra.Command, args []string) error {
-			if all == (len(args) > 1) {
-				return errors.New("give either IDs or --all")
+			hasIDs := len(args) > 1
+			if all && hasIDs || !all && !hasIDs && !box.DismissLoss {
+				return errors.New("give either IDs or --all, or give --lost")
 			}
 			return nil
 		}),
-		func(args []string) error { return a.change(box, args, a.dismiss) })
+		func(args []string) error {
+			return a.change(box, args, func(ctx context.Context, s *sender.Sender, ids []handoff.ID) ([]entryRow, error) {
+				return nil, dismissRefusals(ctx, s, ids, all)
+			})
+		})
+	dismiss.Flags().BoolVar(&box.DismissLoss, "lost", false, "dismiss the notice that the receiver has lost work, which the outbox's app then never gets")
 	dismiss.Flags().BoolVar(&all, "all", false, "dismiss every refused operation")
 	discard := command("discard NAME", "Throw away an outbox and its drop files, such as those for a misspelt name", takes("NAME"),
 		func(args []string) error { return a.discard(box, args[0], force) })
@@ -157,20 +163,19 @@ func (a *app) cancel(ctx context.Context, s *sender.Sender, ids []handoff.ID) (r
 	return rows, late
 }
 
-// dismiss takes no IDs to mean all.
-func (a *app) dismiss(ctx context.Context, s *sender.Sender, ids []handoff.ID) ([]entryRow, error) {
+func dismissRefusals(ctx context.Context, s *sender.Sender, ids []handoff.ID, all bool) error {
 	for _, id := range ids {
 		if entry, _ := s.Get(id); errors.Is(entry.Err, handoff.ErrPending) {
-			return nil, fmt.Errorf("operation %q: %w", id, errNotFinished)
+			return fmt.Errorf("operation %q: %w", id, errNotFinished)
 		}
 	}
-	if len(ids) == 0 {
+	if all {
 		var err error
 		if ids, err = idsOf(s.Refused()); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return nil, outbox.Dismiss(ctx, s, ids)
+	return outbox.Dismiss(ctx, s, ids)
 }
 
 func (a *app) flush(box outbox.Box, names []string, wait time.Duration) error {
@@ -179,16 +184,17 @@ func (a *app) flush(box outbox.Box, names []string, wait time.Duration) error {
 		return err
 	}
 	ctx, deadline := a.interruptible(), time.Now().Add(wait)
+	awaited := map[string]*outbox.Answers{}
 	for _, box := range boxes {
 		// What goes wrong here does so again below, and is reported there.
-		_, _ = box.Await(ctx, time.Until(deadline), func(int) {}, func(s *sender.Sender) ([]handoff.ID, error) {
+		awaited[box.To], _ = box.Await(ctx, time.Until(deadline), func(int) {}, func(s *sender.Sender) ([]handoff.ID, error) {
 			return idsOf(s.Pending())
 		})
 	}
 	if ctx.Err() != nil {
 		return errors.New("interrupted; what is pending will still be delivered")
 	}
-	left, err := a.listOutboxes(ctx, box, names)
+	left, err := a.listOutboxes(ctx, box, names, awaited)
 	if err != nil {
 		return err
 	}

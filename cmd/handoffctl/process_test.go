@@ -164,3 +164,17 @@ func TestInterruptedListenStopsItsCommandAndRunsItAgain(t *testing.T) {
 		t.Errorf("the runs were %q", runs)
 	}
 }
+
+func TestSendToASuspendedReceiverEndsAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	shop := command(root, "shop").serve(t)
+	testenv.Must(t, shop.Process.Signal(syscall.SIGSTOP))
+	args := []string{"send", "shop", "add", `{"part":"bolt","n":3}`, "--id", "one", "--wait"}
+	ctl(t, root, exitPending, append(args, "1s")...)
+	ctl(t, root, exitPending, "outbox", "flush", "--wait", "1s")
+	testenv.Must(t, shop.Process.Signal(syscall.SIGCONT))
+	if got := ctl(t, root, 0, append(args, "2m")...); got != "3\n" {
+		t.Errorf("the count is %q", got)
+	}
+}

@@ -50,7 +50,7 @@ func (a *app) printAnswers(b *batch, answers *outbox.Answers) {
 	spread.Over(len(lines), runtime.GOMAXPROCS(0), func(from, to int) {
 		for i := from; i < to; i++ {
 			ans := answerOfEntry(answers.Entry(i))
-			ans.Line = b.line(i)
+			ans.Line, ans.ReceiverLostWork = b.line(i), answers.Lost
 			lines[i] = jsonLine(ans)
 		}
 	})
@@ -80,6 +80,14 @@ func (a *app) explainPending(f sendFlags, box outbox.Box, n int, answers *outbox
 	}
 	if place, err := endpoint.New(box.Root, box.To); err == nil && place.NeverRan() {
 		a.say("if %s is the wrong name, throw its work away with: %s", box.To, outboxCall("discard", box))
+	}
+}
+
+// sayLost tells of a loss, and how to dismiss it unless that is being done.
+func (a *app) sayLost(box outbox.Box) {
+	a.say("%s has lost operations from %s that it had answered, as when its store is wiped or restored; send what it still needs again, under new IDs", box.To, box.From)
+	if !box.DismissLoss {
+		a.say("this notice stays in the outbox; unless an app that uses it needs the notice too, end it with: %s --lost", outboxCall("dismiss", box))
 	}
 }
 

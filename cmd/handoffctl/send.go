@@ -110,12 +110,19 @@ func (a *app) send(f sendFlags, args []string) error {
 	}
 	// From here on the status speaks of the operations, lest a script send them again.
 	total, refused := a.report(b, answers)
-	if a.stdout.Flush() == nil && len(refused) > 0 && ctx.Err() == nil {
-		// Refusals stay in the outbox until they have been printed, or if it is busy.
+	printed := a.stdout.Flush() == nil
+	// Under any other name, the outbox may be that of an app, which needs the notice too.
+	box.DismissLoss = answers.Lost && box.From == self
+	if answers.Lost {
+		a.sayLost(box)
+	}
+	if printed && (len(refused) > 0 || box.DismissLoss) && ctx.Err() == nil {
+		// Refusals and a loss stay in the outbox until they have been printed, or if it is busy.
 		box.Patience = outbox.Brief
 		_ = box.Use(ctx, func(s *sender.Sender) error { return outbox.Dismiss(context.Background(), s, refused) })
 	}
-	if a.complain(err); total.pending > 0 {
+	a.complain(err)
+	if total.pending > 0 {
 		a.explainPending(f, box, total.pending, answers)
 	}
 	return exit(total.status(), nil)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sort"
 	"time"
 
-	"github.com/localhandoff/handoff/cmd/handoffctl/internal/peer"
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/sender"
@@ -19,9 +17,7 @@ const (
 	turnPerOp = 50 * time.Microsecond
 	turnMost  = 10 * time.Second
 
-	tick      = 10 * time.Millisecond
-	pollMost  = 250 * time.Millisecond
-	watchMost = 30 * time.Second // a drop file may be lost, and only a turn replaces it
+	tick = 10 * time.Millisecond
 )
 
 // Answers is how far some operations have got.
@@ -29,6 +25,7 @@ type Answers struct {
 	IDs   []handoff.ID
 	Final []sender.Entry // of the first IDs, without payloads; the others are pending
 	Why   error          // that the others are pending, if that is known
+	Lost  bool           // the receiver has lost earlier operations; see [sender.Status]
 }
 
 // Done reports whether every operation has its answer.
@@ -47,41 +44,94 @@ func (a *Answers) Entry(i int) sender.Entry {
 // are answered. It returns answers unless start failed or did not run, and may
 // return an error with them.
 func (b Box) Await(ctx context.Context, limit time.Duration, progress func(int), start func(*sender.Sender) ([]handoff.ID, error)) (*Answers, error) {
-	var w *waiter
-	err := b.Use(ctx, func(s *sender.Sender) error {
+	w := &waiter{box: b, progress: progress}
+	started := false
+	err := w.use(ctx, b.Patience, func(s *sender.Sender) error {
 		ids, err := start(s)
 		if err != nil {
 			return err
 		}
-		w = &waiter{Box: b, deadline: time.Now().Add(limit), progress: progress}
+		started = true
+		w.deadline = time.Now().Add(limit)
 		w.IDs, w.Final = ids, make([]sender.Entry, 0, len(ids))
-		return w.turn(ctx, s, len(ids), limit)
+		if err := w.turn(ctx, s, len(ids), limit); err != nil {
+			return err
+		}
+		if w.Done() {
+			// Answers that the outbox had stored need no connection, but only one reveals a loss.
+			awaitConnection(ctx, s)
+		}
+		return nil
 	})
-	if w == nil {
+	if !started {
 		return nil, err
 	}
 	for last := false; err == nil && !last && !w.Done(); {
-		want := w.watch(ctx)
-		if last = ctx.Err() != nil || !time.Now().Before(w.deadline); !last {
-			want = len(w.IDs)
-		} else if want == len(w.Final) {
-			break
+		answered := w.watch(ctx)
+		last = w.over(ctx)
+		switch {
+		case answered > len(w.Final):
+			err = w.fetch(ctx, answered)
+		case !last:
+			err = w.resend(ctx)
 		}
-		turn := ctx
-		if ctx.Err() != nil {
-			// What has been answered should not be reported as pending, if the outbox is free.
-			turn, b.Patience = context.WithoutCancel(ctx), Brief
-		}
-		err = b.Use(turn, func(s *sender.Sender) error { return w.turn(turn, s, want, turnMost) })
 	}
 	return &w.Answers, err
 }
 
+// A waiter alternates between turns with the outbox and watching the receiver without it.
 type waiter struct {
-	Box
 	Answers
+	box      Box
 	deadline time.Time
 	progress func(int)
+
+	head         handoff.ID // the outbox's oldest pending operation after the last turn
+	disconnected bool       // a connection has failed, during the last turn or since
+	resends      wait.Backoff
+}
+
+// over reports whether the time is up, or the command has been interrupted.
+func (w *waiter) over(ctx context.Context) bool {
+	return ctx.Err() != nil || !time.Now().Before(w.deadline)
+}
+
+// use is [Box.Use], and notes how the outbox was left.
+func (w *waiter) use(ctx context.Context, patience time.Duration, fn func(*sender.Sender) error) error {
+	box := w.box
+	box.Patience = patience
+	var used *sender.Sender
+	err := box.Use(ctx, func(s *sender.Sender) error {
+		used = s
+		return fn(s)
+	})
+	if used != nil {
+		status := used.Status() // only now, since a sender still delivers while it closes
+		w.head = status.Head
+		w.Lost = w.Lost || status.Lost
+	}
+	return err
+}
+
+// fetch takes a turn for answers that the receiver is known to have. Those are
+// worth passing the deadline for, and even an interrupt if the outbox is free.
+func (w *waiter) fetch(ctx context.Context, answered int) error {
+	patience := w.box.Patience
+	if ctx.Err() != nil {
+		ctx, patience = context.WithoutCancel(ctx), Brief
+	}
+	return w.use(ctx, patience, func(s *sender.Sender) error { return w.turn(ctx, s, answered, turnMost) })
+}
+
+// resend takes a turn that is not worth passing the deadline for.
+func (w *waiter) resend(ctx context.Context) error {
+	err := w.use(ctx, min(w.box.Patience, time.Until(w.deadline)), func(s *sender.Sender) error {
+		return w.turn(ctx, s, len(w.IDs), time.Until(w.deadline))
+	})
+	if errors.Is(err, handoff.ErrInUse) {
+		return nil // whoever holds the outbox is delivering
+	}
+	return err
 }
 
 // turn collects answers from the outbox until it has want of them.
@@ -90,7 +140,25 @@ func (w *waiter) turn(ctx context.Context, s *sender.Sender, want int, limit tim
 		err = w.collect(s)
 		return err != nil || len(w.Final) >= want
 	})
+	w.disconnected = w.Why != nil && !w.putOff()
 	return err
+}
+
+func (w *waiter) putOff() bool {
+	_, putOff := errors.AsType[*handoff.RetryError](w.Why)
+	return putOff
+}
+
+// awaitConnection gives a sender a moment to end its first attempt to connect.
+func awaitConnection(ctx context.Context, s *sender.Sender) {
+	ctx, cancel := context.WithTimeout(ctx, lookLeast)
+	defer cancel()
+	for {
+		status := s.Status()
+		if status.Connected || status.Err != nil || !wait.Sleep(ctx, time.Millisecond) {
+			return
+		}
+	}
 }
 
 func (w *waiter) collect(s *sender.Sender) error {
@@ -127,42 +195,4 @@ func Deliver(ctx context.Context, s *sender.Sender, limit time.Duration, enough 
 		_ = s.Flush(moment) // a sleep that ends with the last answer; a failure shows in the status
 		cancel()
 	}
-}
-
-// watch waits, without the outbox, while the receiver works through its drop
-// folder. It returns how many operations seem to be answered. Only the outbox
-// can say so for sure, since a lookup does not compare content.
-func (w *waiter) watch(ctx context.Context) (answered int) {
-	answered = len(w.Final)
-	end := time.Now().Add(min(watchMost, time.Until(w.deadline)))
-	for pause := tick; ; pause = min(2*pause, pollMost) {
-		wait.Sleep(ctx, min(pause, time.Until(end)))
-		// The last look comes after the time is up, or after an interrupt.
-		last := ctx.Err() != nil || !time.Now().Before(end)
-		asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), Brief)
-		err := peer.Ask(asking, w.Root, w.From, w.To, func(c *peer.Conn) error {
-			n, err := countAnswered(c, w.IDs[answered:])
-			answered += n
-			return err
-		})
-		cancel()
-		if _, putOff := errors.AsType[*handoff.RetryError](w.Why); err != nil || !putOff {
-			w.Why = err
-		}
-		if w.progress(answered); answered == len(w.IDs) || last {
-			return answered
-		}
-	}
-}
-
-// countAnswered bisects, since operations are answered in order.
-func countAnswered(c *peer.Conn, ids []handoff.ID) (n int, failure error) {
-	n = sort.Search(len(ids), func(i int) bool {
-		result, err := c.Lookup(string(ids[i]))
-		if err != nil {
-			failure = err
-		}
-		return err != nil || !result.Status.Final()
-	})
-	return n, failure
 }

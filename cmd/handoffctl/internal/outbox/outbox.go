@@ -22,6 +22,8 @@ type Box struct {
 	Root, From, To string
 	Patience       time.Duration // for another process to let go of it
 	Retention      time.Duration // 0 for the default
+	// DismissLoss clears [sender.Status.Lost]. The outbox's app then never hears of that loss.
+	DismissLoss bool
 }
 
 // Use holds the outbox while fn runs, and creates it if need be. Afterwards
@@ -30,7 +32,11 @@ func (b Box) Use(ctx context.Context, fn func(*sender.Sender) error) error {
 	// The limit covers the opening too, so even no patience needs some time.
 	opening, cancel := context.WithTimeout(ctx, max(b.Patience, time.Second))
 	defer cancel()
-	s, err := sender.Open(opening, sender.Config{Name: b.From, To: b.To, Dir: b.Root, Retention: b.Retention})
+	config := sender.Config{Name: b.From, To: b.To, Dir: b.Root, Retention: b.Retention}
+	if b.DismissLoss {
+		config.OnLost = func(*sender.Tx) error { return nil }
+	}
+	s, err := sender.Open(opening, config)
 	if err != nil {
 		return advise(err)
 	}
