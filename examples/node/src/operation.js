@@ -1,9 +1,10 @@
 // Turns the app's values into an operation, and a stored answer back into the app's values.
 import { createHash, randomUUID } from 'node:crypto'
-import { Token, Type, encode } from 'cborg'
+import { encode } from 'cborg'
 import { decodeItem } from './cbor.js'
 import { HandoffError, asError } from './errors.js'
 import { toMessage } from './messages.js'
+import { MAX_DEPTH, encodePayload } from './payload.js'
 
 /** @import { Op } from './messages.js' */
 /** @import { Entry, FinalStatus } from './state.js' */
@@ -34,19 +35,7 @@ import { toMessage } from './messages.js'
  * @property {string} print A fingerprint of its content.
  */
 
-const VALUE_SHAPE = { depth: 64, keys: Infinity, items: Infinity }
-
-/** @type {import('cborg').EncodeOptions} */
-const ENCODING = {
-  ignoreUndefinedProperties: true,
-  typeEncoders: {
-    Date: (/** @type {Date} */ date) => new Token(Type.string, date.toISOString()),
-    string(/** @type {string} */ text) {
-      if (!text.isWellFormed()) throw new Error('a string has a lone surrogate, which UTF-8 cannot hold')
-      return null
-    }
-  }
-}
+const VALUE_SHAPE = { depth: MAX_DEPTH, keys: Infinity, items: Infinity }
 
 /**
  * @param {string} kind
@@ -58,10 +47,9 @@ export function draft(kind, value, { id = randomUUID(), resource, ifVersion, dea
   try {
     // A misspelt ifVersion would otherwise turn compare-and-set into a blind write.
     for (const key of Object.keys(unknown)) throw new Error(`there is no option ${JSON.stringify(key)}`)
-    const payload = new Uint8Array(encode(value ?? null, ENCODING))
+    const payload = encodePayload(value)
     const time = deadline instanceof Date ? deadline.getTime() : deadline
     const op = /** @type {Op} */ (toMessage({ type: 'op', id, kind, payload, resource, if_version: ifVersion, deadline: time }))
-    decodeItem(payload, VALUE_SHAPE)
     const print = createHash('sha256').update(encode([kind, op.resource, op.if_version])).update(payload).digest('base64')
     return { op, print }
   } catch (cause) {

@@ -65,7 +65,7 @@ export class Sender {
   /**
    * Adds an operation to the outbox. Operations run in the order of these calls.
    * @param {string} kind
-   * @param {unknown} [payload] Anything that CBOR can hold. A Date is sent as RFC 3339 text.
+   * @param {unknown} [payload] A value that would not arrive equal is refused. A Date is sent as RFC 3339 text.
    * @param {EnqueueOptions} [options]
    * @returns {Promise<string>} its ID, once it is synced to disk
    */
