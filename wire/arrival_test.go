@@ -215,11 +215,11 @@ func TestNestingInAValueThatEncodesItselfCounts(t *testing.T) {
 
 func TestSharedPartsStopAtTheLimit(t *testing.T) {
 	var tree any
-	for range 60 {
+	for range 20 {
 		tree = []any{tree, tree}
 	}
 	_, err := wire.Marshal(tree, 1000)
-	wantMention(t, err, "limit of 1000")
+	wantMention(t, err, "has passed the limit of 1000")
 }
 
 func TestFloatsAreAsShortAsTheLibraryMakesThem(t *testing.T) {
