@@ -63,9 +63,12 @@ func TestValuesThatNeedCareArriveEqual(t *testing.T) {
 		"decoder alone that keeps it":      whisper("a"),
 		"decoder that fills an interface":  outcome{failure("failed")},
 		"decoder that works in place":      hold(scrambled(1)),
-		"nil interface":                    hold[error](nil),
-		"NaN":                              hold(math.NaN()),
-		"struct keys":                      map[point]int{{X: 1}: 1, {Y: 1}: 2},
+		"omitted zero that cannot be encoded": hold(struct {
+			Inner partlySent `cbor:",omitzero"`
+		}{partlySent{cache: 1}}),
+		"nil interface": hold[error](nil),
+		"NaN":           hold(math.NaN()),
+		"struct keys":   map[point]int{{X: 1}: 1, {Y: 1}: 2},
 	} {
 		got := reflect.New(reflect.TypeOf(sent))
 		data, err := marshalAsIs(sent)

@@ -53,5 +53,9 @@ func (w *writer) customForComparison(v reflect.Value, s *shape) error {
 			return err
 		}
 	}
-	return w.byLibrary(v)
+	err := catchPanic(func() error { return w.byLibrary(v) })
+	if err != nil && v.IsZero() {
+		return w.null() // a zero that cannot be encoded still equals another
+	}
+	return err
 }

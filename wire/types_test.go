@@ -146,6 +146,14 @@ type price struct {
 
 func (p price) IsZero() bool { return p.Cents == 0 }
 
+// partlySent is zero, in spite of its cache, while its time is nil.
+type partlySent struct {
+	At    maybeTime
+	cache int
+}
+
+func (p partlySent) IsZero() bool { return p.At.Time == nil }
+
 // outcome has an interface field, and a decoder that knows what to put in it.
 type outcome struct{ Err error }
 
