@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,8 +18,9 @@ import (
 )
 
 // workerMain is a command's child: worker DIR. It holds the lock DIR/busy while
-// it lives, and creates DIR/started. It ends when that file is deleted.
+// it lives, and creates DIR/started. It ignores SIGTERM, and ends when that file is deleted.
 func workerMain() {
+	signal.Ignore(syscall.SIGTERM)
 	busy, err := files.Lock(filepath.Join(os.Args[1], "busy"))
 	check(err)
 	defer busy.Close()
