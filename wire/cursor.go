@@ -1,6 +1,6 @@
 package wire
 
-import "math"
+import "github.com/localhandoff/handoff/internal/null"
 
 // A cursor steps through well-formed CBOR without decoding it.
 type cursor struct {
@@ -76,12 +76,37 @@ func (it item) withoutMagic() item {
 
 func (it item) float() bool { return it[0] >= cborFloat16 && it[0] <= cborFloat64 }
 
-// finite is false if it begins with NaN or an infinity.
+// finite is false if it begins with NaN or an infinity, whose exponent has every bit set.
 func (it item) finite() bool {
-	if !it.float() {
-		return true
+	switch it[0] {
+	case cborFloat16:
+		return it[1]&0x7c != 0x7c
+	case cborFloat32:
+		return it[1]&0x7f != 0x7f || it[2]&0x80 != 0x80
+	case cborFloat64:
+		return it[1]&0x7f != 0x7f || it[2]&0xf0 != 0xf0
 	}
-	var x float64
-	_, err := lenientValue.UnmarshalFirst(it, &x)
-	return err == nil && !math.IsNaN(x) && !math.IsInf(x, 0)
+	return true
+}
+
+// unassigned reports whether it begins with a simple value that CBOR gives no meaning.
+func (it item) unassigned() bool {
+	return it.major() == majorSimple && !it.float() && it[0] != cborFalse && it[0] != cborTrue && !null.Is(it[:1])
+}
+
+// ordinary reports whether it is free of tags, unassigned simple values, NaN,
+// infinities and indefinite lengths.
+func (it item) ordinary() bool {
+	for len(it) > 0 {
+		major := it.major()
+		if it.indefinite() || major == majorTag || major == majorSimple && (it.unassigned() || !it.finite()) {
+			return false
+		}
+		var size uint64
+		size, it = it.head()
+		if major == majorBytes || major == majorText {
+			it = it[size:]
+		}
+	}
+	return true
 }

@@ -79,13 +79,10 @@ func (in *inspector) tags(s *shape) error {
 var errNotATime = errors.New("NaN or infinity cannot stand for a time")
 
 func checkSimple(value item, s *shape) error {
-	switch {
-	case value.float():
-		if s.form == formTime && !value.finite() {
-			return errNotATime
-		}
-	case value[0] == cborFalse, value[0] == cborTrue, null.Is(value), s == anyShape:
-	default:
+	if s.form == formTime && !value.finite() {
+		return errNotATime
+	}
+	if value.unassigned() && s != anyShape {
 		n, _ := value.head()
 		return fmt.Errorf("the simple value %d cannot stand for %s", n, s.typ)
 	}

@@ -75,6 +75,9 @@ func decodeItem(decoder cbor.DecMode, data []byte, v any) error {
 	}
 	target := reflect.ValueOf(v).Elem()
 	s := shapeOf(target.Type())
+	if !s.loose && item(data).ordinary() {
+		return nil // the usual payload, in which an inspector would find nothing
+	}
 	in := inspector{cursor: cursor{data}}
 	if err := in.value(s); err != nil {
 		return err

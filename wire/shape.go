@@ -3,6 +3,7 @@ package wire
 import (
 	"math/big"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ type shape struct {
 	elem *shape // of a list, a map or a pointer
 	// hasIsZero is false for a pointer, since only a nil one may be left out.
 	hasIsZero bool
+	// loose means that the CBOR library may fit even ordinary items into it
+	// wrongly. It has a Go array, a map or an any somewhere in it.
+	loose bool
 
 	layout
 	methods
@@ -54,6 +58,9 @@ func shapeOf(t reflect.Type) *shape {
 	}
 	built := shapeBuilder{}
 	s := built.shape(t)
+	for _, each := range built {
+		each.loose = isLoose(each, map[*shape]bool{})
+	}
 	for typ, finished := range built {
 		knownShapes.Store(typ, finished)
 	}
@@ -83,6 +90,17 @@ func (b shapeBuilder) shape(t reflect.Type) *shape {
 	}
 	s.methods = b.methods(t, s.form)
 	return s
+}
+
+func isLoose(s *shape, seen map[*shape]bool) bool {
+	if s == nil || seen[s] {
+		return false
+	}
+	seen[s] = true
+	if s.typ.Kind() == reflect.Array || s.form == formMap || s.form == formAny || s.form == formTag {
+		return true
+	}
+	return isLoose(s.elem, seen) || slices.ContainsFunc(s.fields, func(f field) bool { return isLoose(f.shape, seen) })
 }
 
 func formOf(t reflect.Type) form {
