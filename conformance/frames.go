@@ -116,6 +116,12 @@ func describeValue(v any) string {
 			parts = append(parts, describeValue(element))
 		}
 		return "[" + strings.Join(parts, ", ") + "]"
+	case map[string]any:
+		entries := map[any]any{}
+		for key, value := range v {
+			entries[key] = value
+		}
+		return describeValue(entries)
 	case map[any]any:
 		for key, value := range v {
 			parts = append(parts, fmt.Sprintf("%v: %s", key, describeValue(value)))
