@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 
 func (a *app) listenCommand() *cobra.Command {
 	h := &script.Handler{Output: script.Auto, Log: a.stderr}
+	var failureWaits []time.Duration
 	cmd := &cobra.Command{
 		Use:   "listen NAME KIND [flags] -- COMMAND...",
 		Short: "Receive operations, and run a command for each",
@@ -43,14 +45,18 @@ first. $HANDOFF_ID, $HANDOFF_FROM and $HANDOFF_KIND are set too.`,
 		Example: `  handoffctl listen notes note.add -- sh -c 'cat > "$HANDOFF_KEY.json"'`,
 		Args: cobra.MatchAll(checkDash, takes("NAME", "KIND", "COMMAND..."), func(_ *cobra.Command, args []string) error {
 			h.Kind, h.Command = args[1], args[2:]
+			if slices.ContainsFunc(failureWaits, func(wait time.Duration) bool { return wait < 0 }) {
+				return errors.New("--failure-waits: a wait cannot be negative")
+			}
 			return checkHandler(h)
 		}),
 		ValidArgsFunction: a.completeName,
-		RunE:              a.does(func(args []string) error { return a.listen(args[0], h) }),
+		RunE:              a.does(func(args []string) error { return a.listen(args[0], h, failureWaits) }),
 	}
 	flags := cmd.Flags()
 	flags.IntSliceVar(&h.Rejects, "reject-status", []int{script.RejectStatus}, "exit `statuses` that reject an operation")
 	flags.DurationVar(&h.RetryAfter, "retry-after", time.Second, "how long an operation waits after status 75")
+	flags.DurationSliceVar(&failureWaits, "failure-waits", nil, "the `waits` between tries after a failure, such as 1s,10s (default: ten, a minute in all)")
 	flags.BoolVar(&h.Diagnostic, "diag", false, "pass a payload that JSON cannot show in diagnostic notation, and do not reject it")
 	flags.Var(&h.Output, "output", "`format` of the command's output: auto, text, json or bytes")
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(script.Formats, cobra.ShellCompDirectiveNoFileComp))
@@ -75,7 +81,7 @@ func checkHandler(h *script.Handler) error {
 	return err
 }
 
-func (a *app) listen(name string, h *script.Handler) error {
+func (a *app) listen(name string, h *script.Handler, failureWaits []time.Duration) error {
 	ctx := a.interruptible()
 	// A reader of the log that goes away must not end a command half-way.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -85,7 +91,7 @@ func (a *app) listen(name string, h *script.Handler) error {
 		return err
 	}
 	h.LockPath = filepath.Join(dir, "command.lock")
-	r, err := receiver.Open(ctx, receiver.Config{Name: name, Dir: a.root, Logger: log})
+	r, err := receiver.Open(ctx, receiver.Config{Name: name, Dir: a.root, FailureWaits: failureWaits, Logger: log})
 	if err != nil {
 		return err
 	}
