@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
@@ -215,6 +216,8 @@ func TestCloseDropsAgainWhatNeitherAFileNorTheReceiptCovers(t *testing.T) {
 	receipt := func(w *rig.World, f endpoint.DropFile) string {
 		return filepath.Join(w.Endpoint().Dir(), "receipts", hex.EncodeToString(f.Outbox[:]))
 	}
+	var running sync.WaitGroup // the cases mostly wait
+	defer running.Wait()
 	for name, c := range map[string]struct {
 		spoil func(*rig.World, []endpoint.DropFile)
 		want  string
@@ -243,7 +246,7 @@ func TestCloseDropsAgainWhatNeitherAFileNorTheReceiptCovers(t *testing.T) {
 		}, "abcde"},
 	} {
 		for _, when := range []string{"closed", "open"} {
-			t.Run(name+" while it is "+when, func(t *testing.T) {
+			run := func(t *testing.T) {
 				w := rig.New(t)
 				// Each commit's operations go in one file.
 				for _, ids := range [][]handoff.ID{{"a", "b"}, {"c"}} {
@@ -264,7 +267,8 @@ func TestCloseDropsAgainWhatNeitherAFileNorTheReceiptCovers(t *testing.T) {
 				}
 				w.Must(s.Close())
 				wantDropped(w, strings.Split(c.want, "")...)
-			})
+			}
+			running.Go(func() { t.Run(name+" while it is "+when, run) })
 		}
 	}
 }

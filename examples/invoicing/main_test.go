@@ -8,9 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/localhandoff/handoff/examples/internal/exampletest"
+	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/receiver"
 )
 
 func TestMain(m *testing.M) {
@@ -54,5 +57,32 @@ func TestKilledBetweenTheTwoCommits(t *testing.T) {
 	testenv.Must(t, db.QueryRow(`SELECT count(*) FROM invoices`).Scan(&count))
 	if count != 2 {
 		t.Fatalf("%d invoices for two orders", count)
+	}
+}
+
+// SPEC.md R9, with the real driver's error.
+func TestABusyDatabaseIsNotCountedAsAFailure(t *testing.T) {
+	ctx, file := t.Context(), filepath.Join(t.TempDir(), "invoices.sqlite")
+	db, err := sql.Open("sqlite", file) // with no time-out, so that it is busy at once
+	testenv.Must(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(ctx, schema)
+	testenv.Must(t, err)
+	writer, err := db.BeginTx(ctx, nil)
+	testenv.Must(t, err)
+	_, err = writer.ExecContext(ctx, `DELETE FROM invoices`)
+	testenv.Must(t, err)
+
+	r, err := receiver.Open(ctx, receiver.Config{Name: invoicingName, Dir: t.TempDir(), FailureWaits: []time.Duration{}})
+	testenv.Must(t, err)
+	defer r.Close()
+	receiver.HandleExternal(r, createInvoice, func(ctx context.Context, call receiver.Call, o order) (int64, error) {
+		return invoice(ctx, db, call.Key, o)
+	})
+	_, err = receiver.Apply(ctx, r, createInvoice, "17", order{Cents: 1200})
+	testenv.WantError(t, err, handoff.ErrPending, "database is locked")
+	testenv.Must(t, writer.Rollback())
+	if number, err := receiver.Apply(ctx, r, createInvoice, "17", order{Cents: 1200}); number != 1 || err != nil {
+		t.Fatalf("got %d, %v", number, err)
 	}
 }
