@@ -121,7 +121,7 @@ func (s specimen) rootPage(t testing.TB) (id int) {
 	return id
 }
 
-var pageSize = os.Getpagesize()
+var pageSize = testenv.PageSize
 
 // The layout of a page in bbolt. A leaf's entry starts with its flags.
 const countAt, entriesAt, entrySize = 10, 16, 16

@@ -4,13 +4,19 @@ package reliability
 
 import (
 	"cmp"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/localhandoff/handoff/internal/deaths"
+	"github.com/localhandoff/handoff/internal/rig"
 	"github.com/localhandoff/handoff/internal/testenv"
 )
 
+// R17: the audit takes no answer but the handler's own, so no operation has failed for being killed.
+//
 // A process that is killed often cannot show a leak. So the first sender is
 // never killed, and nor is the receiver in the second half.
 func TestSoak(t *testing.T) {
@@ -36,7 +42,7 @@ func TestSoak(t *testing.T) {
 		return least
 	}
 	var senderUse, receiverUse []use
-	began, receiverKills, busyKills := time.Now(), 0, 0
+	began, receiverKills, handlerKills, busyKills := time.Now(), 0, 0, 0
 	for round := 1; round <= rounds; round++ {
 		upTo := round * perRound
 		for _, p := range children[:senders] {
@@ -49,6 +55,9 @@ func TestSoak(t *testing.T) {
 		}
 		if children[victim].kill(); children[victim].mentioned("error") {
 			t.Fatalf("an app was told %q", children[victim].said("error"))
+		}
+		if victim == senders && w.diedInHandler() {
+			handlerKills++
 		}
 		if victim == senders && slowest() < upTo || victim < senders && w.answered(victim) < upTo {
 			busyKills++
@@ -66,12 +75,26 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d operations in %v; %d kills, %d of the receiver, %d with work in hand",
-		senders*perRound*rounds, time.Since(began).Round(time.Second), rounds, receiverKills, busyKills)
+	t.Logf("%d operations in %v; %d kills, %d of the receiver, %d of those in a handler, %d with work in hand",
+		senders*perRound*rounds, time.Since(began).Round(time.Second), rounds, receiverKills, handlerKills, busyKills)
 	wantLevel(t, "the first sender", senderUse)
 	wantLevel(t, "the receiver", receiverUse)
 	slices.Reverse(children) // finish closes the first one last
 	w.finish(senders*perRound*rounds, children...)
+}
+
+// diedInHandler reads a copy of what a dead receiver has left, since reading it counts the death.
+func (w *witness) diedInHandler() bool {
+	left, err := os.ReadFile(filepath.Join(w.Root, "endpoints", rig.To, "deaths"))
+	if err != nil {
+		return false // it was killed as it first started
+	}
+	path := filepath.Join(w.Root, "copy")
+	testenv.Must(w.t, os.WriteFile(path, left, 0o600))
+	tally, err := deaths.Open(path)
+	testenv.Must(w.t, err)
+	defer tally.Close()
+	return tally.DiedInHandler
 }
 
 // wantLevel compares the medians of the first and the last third of the samples.

@@ -27,6 +27,9 @@ func (s *Store) commitAll() {
 	for j := s.queue.peek(s.queue.open); j != nil; j = s.queue.peek(s.queue.open) {
 		b.tx = &Tx{store: s, pooled: true}
 		err := s.Err()
+		if err == nil {
+			err = s.reopenIfDue()
+		}
 		if err == nil && j.mode != between {
 			err = s.transact(&b, j.mode)
 		}

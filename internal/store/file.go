@@ -130,30 +130,10 @@ func (s *Store) openBolt() error {
 	return catch(s.Path, func() error {
 		db, err := bbolt.Open(s.Path, 0o600, &bbolt.Options{Timeout: boltLockWait, InitialMmapSize: initialMapSize, OpenFile: open})
 		if err == nil {
-			s.db, s.written, s.lastCommit = db, s.identity.Size(), 0
+			s.db, s.written = db, s.identity.Size()
 		}
 		return explain(s.Path, err)
 	})
-}
-
-// remap follows a commit that could not map the file at a larger size, as on a
-// full disk under Windows. It had written nothing, but bbolt has given up the old
-// mapping, and does nothing more until it is opened again.
-func (s *Store) remap(cause error) error {
-	cause = explain(s.Path, cause)
-	if s.DB != nil {
-		return s.fail(fmt.Errorf("%w; the database must be opened again too", cause))
-	}
-	s.swap.Lock()
-	defer s.swap.Unlock()
-	if err := s.checkPath(); err != nil {
-		return err
-	}
-	_ = s.db.Close() // if the file stays locked, the next step says so
-	if err := s.openBolt(); err != nil {
-		return s.fail(errors.Join(cause, err))
-	}
-	return cause
 }
 
 // explain names the file in err, and makes it match the library's errors.

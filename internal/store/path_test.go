@@ -54,11 +54,13 @@ func TestShrinkingSparesAFileThatHasTakenTheStoresPlace(t *testing.T) {
 	}
 }
 
-// openWasteful returns a store that is due to shrink, and holds the row "kept".
+// openWasteful returns a store that is due to shrink. Its row "kept" takes a while to copy.
 func openWasteful(t *testing.T) *Store {
 	s := openStore(t, ownFile(t))
-	for _, job := range []func(*Tx) error{putting("big", make([]byte, minWaste+1<<20)), putting("big", nil), putting("kept", make([]byte, 9000))} {
+	for _, job := range []func(*Tx) error{putting("kept", make([]byte, keptSize)), putting("big", make([]byte, minWaste+1<<20)), putting("big", nil), putting("last", nil)} {
 		testenv.Must(t, s.Do(t.Context(), job))
 	}
 	return s
 }
+
+const keptSize = 2 << 20

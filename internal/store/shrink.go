@@ -52,8 +52,6 @@ func (s *Store) shrink(*Tx) error {
 		// scanner, may keep it from being deleted too. Then the next try deletes it.
 		_ = os.Remove(s.Path + newSuffix)
 	}
-	if err := s.openBolt(); err != nil {
-		return s.fail(err)
-	}
-	return replaceErr
+	s.lastCommit = 0 // a new file numbers its commits afresh
+	return errors.Join(replaceErr, s.reopen())
 }

@@ -87,8 +87,9 @@ type Store struct {
 	lastCommit int         // bbolt's number for the store's own last commit to that file
 
 	// For the store's own file:
-	file    *os.File // bbolt's descriptor
-	written int64    // how far the file is known to have blocks on the disk
+	file      *os.File // bbolt's descriptor
+	reopenDue bool     // the committer has closed db, and the disk was too full to open it again
+	written   int64    // how far the file is known to have blocks on the disk
 
 	queue   queue
 	txBytes atomic.Int64 // in the transaction in hand

@@ -176,10 +176,10 @@ func TestSpaceIsGivenBackButNotUnderAReader(t *testing.T) {
 		t.Fatal("the file was replaced while it was being read")
 	}
 	s.Start()
-	testenv.Eventually(t, "the file is small", func() bool { return size() < 1<<20 })
+	testenv.Eventually(t, "the file is small", func() bool { return size() <= 2*keptSize })
 	testenv.WantError(t, openError(t, o), handoff.ErrInUse, "")
 	testenv.Must(t, errors.Join(s.Do(t.Context(), putting("later", nil)), s.Close()))
-	if s = openStore(t, o); len(rowAt(t, s, "kept")) != 9000 || rowAt(t, s, "later") == nil {
+	if s = openStore(t, o); len(rowAt(t, s, "kept")) != keptSize || rowAt(t, s, "later") == nil {
 		t.Fatal("a row was lost")
 	}
 }

@@ -7,29 +7,27 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
-
-	"github.com/localhandoff/handoff/internal/wait"
 )
 
 // View runs fn on a snapshot, which may hold a commit that is not synced yet.
 // fn must not wait for anything.
 func (s *Store) View(ctx context.Context, fn func(*Tx) error) error {
 	for {
-		unmapped, err := s.view(ctx, fn)
-		if !unmapped {
+		needsReopening, err := s.view(ctx, fn)
+		if !needsReopening {
 			return err
 		}
 		if s.DB != nil {
 			return s.fail(explain(s.Path, err))
 		}
-		// The committer is about to open the file again, or to stop the store.
-		if !wait.Sleep(ctx, time.Millisecond) {
-			return ctx.Err()
+		// The committer opens the file again before it runs any job.
+		if err := s.Do(ctx, func(*Tx) error { return nil }); err != nil {
+			return err
 		}
 	}
 }
 
-func (s *Store) view(ctx context.Context, fn func(*Tx) error) (unmapped bool, err error) {
+func (s *Store) view(ctx context.Context, fn func(*Tx) error) (needsReopening bool, err error) {
 	s.swap.RLock()
 	defer s.swap.RUnlock()
 	if err := s.Err(); err != nil {
@@ -37,7 +35,7 @@ func (s *Store) view(ctx context.Context, fn func(*Tx) error) (unmapped bool, er
 	}
 	bolt, err := s.beginRead(ctx)
 	if err != nil {
-		return errors.Is(err, bolterrors.ErrInvalidMapping), err
+		return errors.Is(err, bolterrors.ErrInvalidMapping) || errors.Is(err, bolterrors.ErrDatabaseNotOpen), err
 	}
 	defer bolt.Rollback() //nolint:errcheck // it fails only if the transaction has ended
 	return false, s.guard(func() error { return fn(&Tx{Bolt: bolt, store: s}) })

@@ -13,4 +13,7 @@ import (
 //go:linkname defaultPageSize go.etcd.io/bbolt/internal/common.DefaultPageSize
 var defaultPageSize int
 
-func init() { defaultPageSize = 16 << 10 }
+func init() {
+	PageSize = 16 << 10
+	defaultPageSize = PageSize
+}

@@ -9,6 +9,9 @@ import (
 	"testing"
 )
 
+// PageSize is the size of the pages in a new bbolt file.
+var PageSize = os.Getpagesize()
+
 // RequireRoot skips the test unless it runs as root. See [Unavailable].
 func RequireRoot(t testing.TB) {
 	t.Helper()
