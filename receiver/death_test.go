@@ -102,7 +102,9 @@ func TestAnOperationThatKeepsKillingTheProcessEnds(t *testing.T) {
 				w := rig.New(t)
 				queue := deadlyQueue()
 				if route == "file" {
-					w.Drop(rig.Hello(1, 0), queue[0].(*wire.Op), queue[1].(*wire.Op), queue[2].(*wire.Op))
+					// The second file gets nowhere, and must not be set aside for that.
+					w.Drop(rig.Hello(1, 0), queue[0].(*wire.Op))
+					w.Drop(rig.Hello(1, 0), queue[1].(*wire.Op), queue[2].(*wire.Op))
 				}
 				if deaths := launchUntilItLives(t, w); deaths != 5 {
 					t.Fatalf("the process died %d times", deaths)

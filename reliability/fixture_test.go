@@ -137,6 +137,12 @@ func TestStoresOfEveryReleaseOpen(t *testing.T) {
 			w.AwaitJournal(r, slices.Concat(doneLines, droppedLines)...)
 			wantFixtureAnswers(w, r, w.Sender())
 		})
+		t.Run(filepath.Base(path)+"/by a file that is dropped again", func(t *testing.T) {
+			w := unpack(t, path)
+			w.Must(w.Endpoint().RemoveDrops(w.Drops()...))
+			w.Must(w.Sender().Close())
+			w.AwaitJournal(resumePrinting(w), slices.Concat(doneLines, droppedLines)...)
+		})
 		t.Run(filepath.Base(path)+"/by socket", func(t *testing.T) {
 			w := unpack(t, path)
 			w.Must(w.Endpoint().RemoveDrops(w.Drops()...))
