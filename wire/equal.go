@@ -8,10 +8,8 @@ import (
 
 // equal is the equality that docs/payloads.md defines. The writer already drops
 // exactly what does not count, so it compares what the writer makes of each value.
+// Unlike reflect.DeepEqual, that reads nothing which a type guards with its own lock.
 func (w *writer) equal(a, b reflect.Value, s *shape) bool {
-	if a.CanInterface() && b.CanInterface() && reflect.DeepEqual(addressOf(a).Interface(), addressOf(b).Interface()) {
-		return true
-	}
 	first, firstErr := w.comparisonBytes(a, s)
 	second, secondErr := w.comparisonBytes(b, s)
 	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)

@@ -56,10 +56,20 @@ func (w *writer) checkArrival(data []byte, sent reflect.Value, s *shape) error {
 	if err := decodeItem(strictValue, data, got.Addr().Interface()); err != nil {
 		return fmt.Errorf("%s cannot be decoded again (%w): %s", s.typ, err, remedyForMethods)
 	}
-	if w.equal(sent, got, s) {
+	if w.encodesTo(data, got, s) || w.equal(sent, got, s) {
 		return nil
 	}
 	return w.explainDifference(sent, got, s)
+}
+
+// encodesTo reports whether got is a value that encodes itself wholly, and to data.
+// That needs no second look at the value sent, which may have changed by now.
+func (w *writer) encodesTo(data []byte, got reflect.Value, s *shape) bool {
+	if !s.paired || len(s.siblings) > 0 || s.typ == bigFloat {
+		return false
+	}
+	again, err := w.comparisonBytes(got, s)
+	return err == nil && bytes.Equal(again, data)
 }
 
 const remedyForMethods = "give it a Marshal method and the matching Unmarshal method, with a pointer receiver, that reads all of it back"
