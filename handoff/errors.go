@@ -122,7 +122,7 @@ func (r *RetryError) Is(target error) bool { return target == ErrPending }
 //
 // After Enqueue, enqueue the same content under the same ID, which is safe either way.
 type UncertainError struct {
-	ID  ID // the first operation of the call, whose fate the others share; empty from Update
+	ID  ID // the first operation of the call, whose fate the others share; empty from Update and Cancel
 	Err error
 }
 

@@ -63,6 +63,14 @@ func launchUntilItLives(t *testing.T, w *rig.World) (deaths int) {
 	}
 }
 
+// earlierLaunches is for a child to call once.
+func earlierLaunches(w *rig.World) int {
+	path := filepath.Join(w.Dir, "launches")
+	earlier, _ := os.ReadFile(path)
+	w.Must(os.WriteFile(path, append(earlier, '.'), 0o600))
+	return len(earlier)
+}
+
 func awaitLine(w *rig.World, r *receiver.Receiver, line string) {
 	w.Eventually("the journal has the line", func() bool { return slices.Contains(w.Journal(r), line) })
 }
@@ -92,6 +100,9 @@ func TestAnOperationThatKeepsKillingTheProcessEnds(t *testing.T) {
 				if w := childWorld(t); w != nil {
 					r := w.Receiver()
 					register(r)
+					if earlierLaunches(w) >= 2 && !slices.Contains(w.Journal(r), "a") {
+						t.Fatal("the operation before it is undone by each death")
+					}
 					w.Serve(r)
 					if route == "socket" {
 						w.Connect(rig.Hello(1, 0)).Send(deadlyQueue()...)
@@ -166,15 +177,13 @@ func TestAnInnocentHandlerIsNotEndedForAnothersDeaths(t *testing.T) {
 func TestALongExternalCallIsLoggedAndADeathInItCountsForLittle(t *testing.T) {
 	t.Parallel()
 	if w := childWorld(t); w != nil {
-		launches := filepath.Join(w.Dir, "launches")
-		earlier, _ := os.ReadFile(launches)
-		w.Must(os.WriteFile(launches, append(earlier, '.'), 0o600))
+		earlier := earlierLaunches(w)
 		r := w.Receiver(func(c *receiver.Config) { c.Logger = slog.New(slog.NewTextHandler(dieOnText("id=the-id"), nil)) })
 		receiver.HandleExternal(r, printPage, func(ctx context.Context, _ receiver.Call, _ string) (int, error) {
 			switch {
-			case len(earlier) < 4:
+			case earlier < 4:
 				die()
-			case len(earlier) == 4:
+			case earlier == 4:
 				<-ctx.Done()
 			}
 			return 0, nil

@@ -18,8 +18,8 @@ var defaultFailureWaits = []time.Duration{
 }
 
 const (
-	// faultyWaits is how many of the waits a handler with a bug gets.
-	faultyWaits = 2
+	// bugWaits is how many of the waits a handler with a bug gets.
+	bugWaits = 2
 	// passingFaultWait is the wait before another try, when the system lacks something.
 	passingFaultWait = time.Second
 )
@@ -43,8 +43,8 @@ func (d *decision) countFailure(v verdict) wire.Result {
 	log.Error("a handler failed")
 
 	waits, record := d.failureWaits, &d.record
-	if v.ending == faulty {
-		waits = waits[:min(len(waits), faultyWaits)]
+	if v.ending == buggy {
+		waits = waits[:min(len(waits), bugWaits)]
 	}
 	if record.failures >= uint64(len(waits)) {
 		return d.refuse(rejected(handoff.CodeFailed, v.message))
@@ -87,6 +87,16 @@ func (d *decision) checkDeaths() (answer wire.Result, answered bool) {
 		return retry(min(wait, time.Second), d.name+" died while several handlers ran, so they start one by one"), true
 	}
 	return answer, false
+}
+
+// nextToSuspect reports whether the loaded operation or the next request is a
+// suspect. The batch ends between those, so that a death undoes no other answer.
+func (d *decision) nextToSuspect(next wire.Message) bool {
+	if !d.deaths.HasSuspects() {
+		return false
+	}
+	op, isOp := next.(*wire.Op)
+	return d.deaths.IsSuspect(d.deathKey) || isOp && d.deaths.IsSuspect(deaths.KeyOf(recordKey(d.tx, d.from, op.ID)))
 }
 
 // forgetDeaths clears the operation of suspicion, if its final answer gets committed.

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -92,7 +93,10 @@ func TestAFaultThatPassesIsNotCountedAndItsStartStands(t *testing.T) {
 		&codeMethodError{5}: true, &codeMethodError{517}: true, codeFieldError{13}: true, codeValueError(7): true, handoff.ErrDiskFull: true,
 		&codeMethodError{1}: false, codeFieldError{5}: false, errors.New("no note is called database is locked"): false,
 	}
+	passing[&os.PathError{Op: "fork/exec", Path: "lp", Err: syscall.EAGAIN}] = true
+	passing[&os.PathError{Op: "lock", Path: "file", Err: syscall.EAGAIN}] = false
 	for _, shortage := range shortages {
+		passing[&handoff.Rejection{ID: "another", Code: "disk", Message: shortage.Error()}] = false
 		passing[&os.PathError{Op: "open", Path: "file", Err: shortage}] = true
 	}
 	for fault, passes := range passing {

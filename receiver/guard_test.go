@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime"
 	"strings"
@@ -125,7 +126,10 @@ func TestWhatAnyOtherCallbackDoesLeavesTheStoreWorking(t *testing.T) {
 					_ = err.Error()
 				}
 			}
-			r := w.Receiver(func(c *receiver.Config) { c.Logger = slog.New(slog.NewTextHandler(writerFunc(provoke), nil)) })
+			replace := func(_ []string, attr slog.Attr) slog.Attr { provoke(); return attr }
+			r := w.Receiver(func(c *receiver.Config) {
+				c.Logger = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: replace}))
+			})
 			after := make(chan struct{})
 			receiver.HandleBolt(r, misbehave, func(_ context.Context, tx *bbolt.Tx, _ receiver.Call, _ string) (uint64, error) {
 				tx.OnCommit(provoke)
@@ -160,11 +164,19 @@ func TestWhatAnyOtherCallbackDoesLeavesTheStoreWorking(t *testing.T) {
 	}
 }
 
-type writerFunc func()
-
-func (f writerFunc) Write(b []byte) (int, error) {
-	f()
-	return len(b), nil
+func TestAFollowUpIsSentThoughAnEarlierOnCommitPanics(t *testing.T) {
+	w := rig.New(t)
+	db := w.DB()
+	r, s := w.Receiver(inDB(db)), w.Sender(func(c *sender.Config) { c.DB = db })
+	receiver.HandleBolt(r, misbehave, func(_ context.Context, tx *bbolt.Tx, _ receiver.Call, line string) (uint64, error) {
+		tx.OnCommit(func() { panic("no") })
+		return 0, rig.ErrOf(sender.EnqueueTx(tx, s, rig.Write, line))
+	})
+	w.Serve(r)
+	w.WantLine(w.Enqueue(s, "a"), 1)
+	w.Must(s.Flush(w.Ctx))
+	w.Must(rig.ErrOf(receiver.Apply(w.Ctx, r, misbehave, "", "b")))
+	w.AwaitJournal(r, "a", "b")
 }
 
 // An exiting value calls Goexit as it is decoded.

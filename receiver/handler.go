@@ -111,7 +111,7 @@ func register[P, R any](r *Receiver, kind handoff.Kind[P, R], place place, handl
 			}
 			body, err := wire.Marshal(result, wire.MaxBody)
 			if err != nil {
-				return verdict{ending: faulty, message: "the handler's result: " + err.Error()}
+				return verdict{ending: buggy, message: "the handler's result: " + err.Error()}
 			}
 			return verdict{ending: succeeded, body: body}
 		}, nil

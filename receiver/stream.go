@@ -177,7 +177,9 @@ func (d *decision) batch(requests []wire.Message) (taken int, fault error) {
 			if n := len(d.results); n > 0 {
 				last := &d.results[n-1]
 				answerBytes += len(last.Body) + len(last.Message)
-				if answerBytes >= maxAnswerBytes || d.tx.Full() || d.withdrawn != nil && !last.Status.Final() {
+				full := answerBytes >= maxAnswerBytes || d.tx.Full()
+				fileStops := d.withdrawn != nil && !last.Status.Final()
+				if full || fileStops || d.nextToSuspect(requests[taken]) {
 					return
 				}
 			}

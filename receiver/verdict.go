@@ -31,14 +31,14 @@ const (
 	putOff       // by its own Retry, so it had no effect
 	passingFault // the system lacks something for now
 	failed       // with any other error
-	faulty       // it has a bug, which no waiting mends: a panic, or a result that cannot be sent
+	buggy        // no waiting mends it: a panic, or a result that cannot be sent
 )
 
 // verdictOf reads a handler's error. It runs the error's methods, so it belongs
 // inside the guard that the handler ran in.
 func verdictOf(err error) verdict {
 	if value := reflect.ValueOf(err); value.Kind() == reflect.Pointer && value.IsNil() {
-		return verdict{ending: faulty, message: fmt.Sprintf("the handler's error is a nil %T; return a plain nil for success", err)}
+		return verdict{ending: buggy, message: fmt.Sprintf("the handler's error is a nil %T; return a plain nil for success", err)}
 	}
 	if later, found := findError(err, func(e *handoff.RetryError) bool { return e.ID == "" }); found {
 		v := verdict{ending: putOff, wait: later.After}
@@ -50,14 +50,23 @@ func verdictOf(err error) verdict {
 	if refusal, found := findError(err, func(e *handoff.Rejection) bool { return e.ID == "" }); found {
 		return verdict{ending: refused, code: refusal.Code, message: refusal.Message}
 	}
-	if _, busy := findError(err, isSQLiteShortage); busy || files.IsShortage(err) {
+	if willPass(err) {
 		return verdict{ending: passingFault, message: err.Error()}
 	}
 	return verdict{ending: failed, message: err.Error()}
 }
 
+func willPass(err error) bool {
+	// Another operation's final answer stays as it is, whatever fault its message quotes.
+	if _, rejected := errors.AsType[*handoff.Rejection](err); rejected || errors.Is(err, handoff.ErrForgotten) {
+		return false
+	}
+	_, sqlite := findError(err, isSQLiteShortage)
+	return sqlite || files.IsShortage(err)
+}
+
 func verdictOfPanic(p *callback.Panic) verdict {
-	return verdict{ending: faulty, message: p.Error(), stack: p.Stack}
+	return verdict{ending: buggy, message: p.Error(), stack: p.Stack}
 }
 
 // findError is like [errors.AsType], but looks on past the errors that are not wanted.

@@ -134,12 +134,14 @@ func (o *outbox) add(items []*item) error {
 			(&indexRow{stamp: it.Stamp, fingerprint: it.fingerprint, kind: it.Kind}).put(o.tx, it.ID)
 		}
 	}
-	o.stopWatchingAtCap()
+	if o.last > first {
+		o.stopWatchingAtCap()
+	}
 	return nil
 }
 
 // stopWatchingAtCap counts what is held for an absent OnResult toward the outbox's
-// cap. If a program without one enqueues that much, the app no longer has one.
+// cap. Once a program without one enqueues past that, the callback is taken to be gone.
 func (o *outbox) stopWatchingAtCap() {
 	s := o.sender
 	if !o.watched || s.config.OnResult != nil {

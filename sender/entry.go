@@ -3,6 +3,7 @@ package sender
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -205,7 +206,8 @@ func (s *Sender) Dismiss(ctx context.Context, id handoff.ID) error {
 // operation's answer says whether that came in time: it is a rejection with
 // [handoff.CodeCancelled] if so. For a finished operation Cancel does nothing.
 //
-// It is too late once an external handler may have had its effect.
+// It is too late once an external handler may have had its effect. After an error
+// the request may or may not be recorded, and repeating it is safe.
 func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
 	var row indexRow
 	err := s.update(ctx, func(o *outbox) (err error) {
@@ -214,6 +216,13 @@ func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
 		}
 		return err
 	})
+	if errors.Is(err, store.ErrUncertain) && s.store.Err() == nil {
+		// If the commit does land, the request must reach the copies that are on their way.
+		go func() {
+			s.warn(context.Background(), "cannot finish cancelling an operation", s.Cancel(context.Background(), id))
+		}()
+		return fmt.Errorf("cancelling operation %q: %w", id, &handoff.UncertainError{Err: err})
+	}
 	if err != nil || row.result != nil {
 		return err
 	}

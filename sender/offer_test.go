@@ -248,7 +248,7 @@ func TestWhatIsHeldForAnAbsentOnResultStaysWithinTheCap(t *testing.T) {
 			launch := func(letters string) (kept string) {
 				for _, letter := range strings.Split(letters, "") {
 					s := w.Sender(inDB(d.db), limit)
-					id := w.Enqueue(s, letter).ID()
+					id := w.Enqueue(s, letter, sender.WithID(handoff.ID(letter))).ID()
 					w.Must(s.Flush(w.Ctx))
 					if entryOf(w, s, id).Payload != nil {
 						kept += letter
@@ -261,10 +261,17 @@ func TestWhatIsHeldForAnAbsentOnResultStaysWithinTheCap(t *testing.T) {
 			if kept := launch("abc"); kept != "abc" {
 				t.Fatalf("kept %q", kept)
 			}
-			s := w.Sender(d.config)
-			d.await("a:true", "b:true", "c:true")
+			// A repeat adds nothing, whatever the cap.
+			s := w.Sender(inDB(d.db), func(c *sender.Config) { c.MaxPending = 1 })
+			w.Enqueue(s, "a", sender.WithID("a"))
 			w.Must(s.Close())
-			if kept := launch("defghijk"); kept != "defg" {
+			if kept := launch("d"); kept != "d" {
+				t.Fatalf("kept %q", kept)
+			}
+			s = w.Sender(d.config)
+			d.await("a:true", "b:true", "c:true", "d:true")
+			w.Must(s.Close())
+			if kept := launch("efghijkl"); kept != "efgh" {
 				t.Fatalf("kept %q", kept)
 			}
 		})

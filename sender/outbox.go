@@ -156,6 +156,12 @@ func (s *Sender) outboxOf(tx *store.Tx) *outbox {
 	return o
 }
 
+// reload changes nothing. Any transaction that reads the state passes it on to the rest of the sender.
+func (s *Sender) reload(tx *store.Tx) error {
+	s.outboxOf(tx)
+	return nil
+}
+
 // update runs fn as the store's Do does.
 func (s *Sender) update(ctx context.Context, fn func(*outbox) error) error {
 	return s.store.Do(ctx, func(tx *store.Tx) error { return fn(s.outboxOf(tx)) })

@@ -171,7 +171,7 @@ func (s *Sender) open(ctx context.Context) error {
 	}
 	s.store, err = store.Open(ctx, store.Options{
 		Path: c.Path, DB: c.DB, Wait: patience,
-		Name: "outbox:" + c.Name + ":" + c.To, Tables: tables, Init: newOutbox, Prune: s.prune,
+		Name: "outbox:" + c.Name + ":" + c.To, Tables: tables, Init: newOutbox, Reload: s.reload, Prune: s.prune,
 		Retention: c.Retention, Now: c.Now, Log: c.Logger,
 	})
 	if err != nil {
@@ -196,8 +196,9 @@ func (s *Sender) open(ctx context.Context) error {
 // what is pending, and leaves the rest in the receiver's drop folder.
 //
 // It returns nil only if each pending operation is in that folder, or has been taken
-// from it. The receiver then decides it even if this app never runs again, unless
-// its file is lost or damaged first, or the receiver's store loses the work before it.
+// from it. The receiver then decides it even if this app never runs again. Two things
+// can still make it wait for the next Open: its file is lost or damaged before the
+// receiver reads it, or the receiver's store is wiped or restored.
 //
 // After an error the work waits in the outbox for the next Open, provided that the
 // outbox's file is still there.

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -74,4 +75,34 @@ func TestCallsEndWithTheirContextsBehindTheAppsReadTransaction(t *testing.T) {
 	}))
 	w.WantLine(w.Enqueue(s, large, sender.WithID(uncertain.ID)), 2)
 	w.WantJournal(r, "a", large)
+}
+
+func TestACancelThatWasStuckTakesEffectOnceItIsCommitted(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	db := w.DB()
+	s := w.Sender(inDB(db))
+	op := w.Enqueue(s, "a")
+	w.Eventually("it is dropped", func() bool { return len(w.Drops()) == 1 })
+	uncancelled := w.Drops()[0]
+	// Both calls wait behind the app's write, so they share a commit, which the large one has grow the file.
+	writer, err := db.Begin(true)
+	w.Must(err)
+	reader, err := db.Begin(false)
+	w.Must(err)
+	ctx, cancel := context.WithTimeout(w.Ctx, time.Second)
+	defer cancel()
+	cancelled := rig.Go(func() error { return s.Cancel(ctx, op.ID()) })
+	<-w.Soon().Done()
+	enqueued := rig.Go(func() error { return rig.ErrOf(sender.Enqueue(w.Ctx, s, rig.Write, strings.Repeat("x", 1<<20))) })
+	<-w.Soon().Done()
+	w.Must(writer.Rollback())
+	err = rig.Receive(w, cancelled)
+	w.Must(errors.Join(reader.Rollback(), rig.Receive(w, enqueued)))
+	if !errors.As(err, new(*handoff.UncertainError)) {
+		t.Skipf("the two calls did not share a commit: %v", err)
+	}
+	w.Eventually("the drop file is replaced", func() bool { return !w.Endpoint().HasDrop(uncancelled) })
+	w.Start()
+	w.WantRejection(rig.ErrOf(op.Wait(w.Ctx)), handoff.CodeCancelled)
 }

@@ -23,6 +23,12 @@ func (h guardedHandler) Handle(ctx context.Context, record slog.Record) (err err
 	return err
 }
 
+func (h guardedHandler) Enabled(ctx context.Context, level slog.Level) (enabled bool) {
+	_ = Run(func() { enabled = h.Handler.Enabled(ctx, level) }) // there is nowhere to report its failure
+	return enabled
+}
+
 func (h guardedHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return guardedHandler{h.Handler.WithAttrs(attrs)}
+	_ = Run(func() { h.Handler = h.Handler.WithAttrs(attrs) }) // failing that, lines lack the attributes
+	return h
 }

@@ -42,7 +42,8 @@ func (tx *Tx) Isolate(fn func()) (exited *callback.Panic) {
 	return panicked
 }
 
-// isolated tells damage while the stack that shows it is still there.
+// isolated runs fn, and labels a panic that comes from a damaged file. That must
+// happen on this goroutine, since it goes by the stack.
 func isolated(fn func()) {
 	defer func() {
 		value := recover()

@@ -20,6 +20,9 @@ const (
 func (s *Store) Start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.endChores = cancel
+	if s.DB != nil {
+		shared.Store(sharedKey{s.DB, s.Name}, s)
+	}
 	if info, err := os.Stat(s.Path); s.DB == nil && err == nil && info.Size() > verifiedAtOpen {
 		s.chores.Go(func() { s.verifyLater(ctx) })
 	}

@@ -46,12 +46,14 @@ func (s *Store) commitAll() {
 
 // interrupted returns the outcome of a transaction that ended the committer's
 // goroutine. After the commit, only a function that the app gave to bbolt's
-// OnCommit can have done that, and the store is none the worse.
+// OnCommit can have done that. The commit stands, but bbolt has skipped the
+// functions after that one, which may include those of [Store.Borrow].
 func (s *Store) interrupted(b *batch, panicValue any) error {
 	if !b.committed {
 		return s.uncertain(fmt.Errorf("code in a transaction did not return (%w)", callback.NewPanic(panicValue)))
 	}
 	s.Log.Error("a function given to OnCommit did not return", "panic", panicValue, "stack", string(debug.Stack()))
+	s.reloadAll()
 	return nil
 }
 

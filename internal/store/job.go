@@ -74,7 +74,7 @@ func (s *Store) submit(ctx context.Context, mode mode, fn func(*Tx) error) error
 			return ctx.Err()
 		}
 		if !s.awaitCommit(j) {
-			return fmt.Errorf("%w: %s is held up, perhaps by a read transaction that is still open: %w", ErrUncertain, s.Path, ctx.Err())
+			return fmt.Errorf("%w: %s is held up, as by an open read transaction or a slow handler: %w", ErrUncertain, s.Path, ctx.Err())
 		}
 	}
 	err := j.err

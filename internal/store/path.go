@@ -1,11 +1,14 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/localhandoff/handoff/internal/files"
 )
@@ -29,6 +32,27 @@ func (s *Store) checkPath() error {
 		return s.fail(errReplaced(s.Path))
 	}
 	return nil
+}
+
+// identifyAppsFile notes which file the app's database has open. bbolt does not
+// say, but it keeps that file locked, so a file at the path that is not locked is another.
+func (s *Store) identifyAppsFile() (err error) {
+	if s.identity, err = os.Stat(s.Path); files.IsMissing(err) {
+		return errReplaced(s.Path)
+	}
+	if err != nil || openFilesStay {
+		return err
+	}
+	return catch(s.Path, func() error {
+		other, err := bbolt.Open(s.Path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Nanosecond})
+		switch {
+		case errors.Is(err, bolterrors.ErrTimeout):
+			return nil
+		case err != nil:
+			return explain(s.Path, err)
+		}
+		return errors.Join(errReplaced(s.Path), other.Close())
+	})
 }
 
 // syncNewestCommit makes durable the commit on which a write transaction builds.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
@@ -35,6 +36,12 @@ func TestAStoreThatIsNoLongerAtItsPathStops(t *testing.T) {
 					testenv.Must(t, s.Do(t.Context(), putting("a", nil)))
 					testenv.Must(t, change(s.Path, backup))
 					testenv.WantError(t, s.Do(t.Context(), job), handoff.ErrStopped, "deleted, moved or replaced")
+					if s.DB != nil && name != "overwritten" {
+						testenv.Must(t, s.Close())
+						if err := openError(t, Options{DB: s.DB, Name: s.Name, Tables: s.Tables}); err == nil {
+							t.Fatal("the store opened again in the same database")
+						}
+					}
 				})
 			}
 		}
@@ -64,3 +71,16 @@ func openWasteful(t *testing.T) *Store {
 }
 
 const keptSize = 2 << 20
+
+func TestAnAppsDatabaseThatACopyHasReplacedIsRefused(t *testing.T) {
+	if openFilesStay {
+		t.Skip("the system refuses this change")
+	}
+	o := appsDB(t, nil)
+	path := o.DB.Path()
+	same, err := os.ReadFile(path)
+	testenv.Must(t, errors.Join(err, os.Remove(path), os.WriteFile(path, same, 0o600)))
+	if err := openError(t, o); err == nil || !strings.Contains(err.Error(), "replaced") {
+		t.Fatalf("got %v", err)
+	}
+}

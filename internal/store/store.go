@@ -14,7 +14,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,6 +67,10 @@ type Options struct {
 
 	// Init adds the first rows to a new store. It may be nil.
 	Init func(*Tx)
+	// Reload is a job that has the store's user look at its rows again, because
+	// the functions given to [Tx.Finally] in a borrowed transaction may have been
+	// skipped. It may be nil.
+	Reload func(*Tx) error
 	// Prune does one small step of a sweep: starting at the key from, it removes
 	// what is no longer needed and has an age below cutoff. It returns the key
 	// at which to go on, or nil at the end.
@@ -133,46 +136,6 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		return nil, errors.Join(err, s.Abort())
 	}
 	return s, nil
-}
-
-// shared holds the stores that are open in apps' databases, where no file lock
-// can tell two Opens apart.
-var shared sync.Map
-
-type sharedKey struct {
-	db   *bbolt.DB
-	name string
-}
-
-func (k sharedKey) Close() error {
-	shared.Delete(k)
-	return nil
-}
-
-func (s *Store) share() (err error) {
-	if s.Path != "" {
-		return errors.New("set Path or DB, not both")
-	}
-	s.db, s.Path = s.DB, s.DB.Path()
-	if s.Path == "" || s.db.IsReadOnly() {
-		return errors.New("the database must be open for writing")
-	}
-	if err := s.checkSyncs(); err != nil {
-		return err
-	}
-	// The app may change its working folder later.
-	if s.Path, err = filepath.Abs(s.Path); err != nil {
-		return err
-	}
-	if s.identity, err = os.Stat(s.Path); err != nil {
-		return fmt.Errorf("the database is no longer where it was opened: %w", err)
-	}
-	key := sharedKey{s.DB, s.Name}
-	if _, taken := shared.LoadOrStore(key, nil); taken {
-		return fmt.Errorf("%s in %s: %w", s.Name, s.Path, handoff.ErrInUse)
-	}
-	s.owner = key
-	return nil
 }
 
 func (s *Store) checkSyncs() error {
