@@ -23,12 +23,7 @@ func errReplaced(path string) error {
 // checkPath stops the store unless its file is still the one at its path. Writes
 // to a deleted file succeed, and are lost when it is closed.
 func (s *Store) checkPath() error {
-	if openFilesStay {
-		return nil
-	}
-	now, err := os.Stat(s.Path)
-	// Any other error, such as a lack of memory, says nothing about the file.
-	if files.IsMissing(err) || err == nil && !os.SameFile(now, s.identity) {
+	if !openFilesStay && files.IsGone(s.Path, s.identity) {
 		return s.fail(errReplaced(s.Path))
 	}
 	return nil
