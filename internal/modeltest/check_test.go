@@ -62,6 +62,7 @@ func (m *model) drain() {
 		m.collect()
 		return m.seen == len(m.queue) && !m.sender.Status().Lost
 	})
+	m.restoredSinceDrain, m.mayHaveToldOfLoss = false, false
 	journal := m.checkJournal()
 	for _, o := range m.all {
 		for _, a := range o.answers {

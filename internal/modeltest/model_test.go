@@ -63,6 +63,9 @@ type model struct {
 	effects   map[int64]effect // all that were ever committed, by serial number
 	lostAt    map[int64]int64  // what losses was when the receiver lost an effect
 
+	restoredSinceDrain bool // the receiver's store
+	mayHaveToldOfLoss  bool // the receiver has run since then
+
 	inboxBackup, outboxBackup []byte
 	queueBackup               []*operation
 	seenBackup                int

@@ -48,6 +48,7 @@ var steps = []struct {
 func (m *model) startReceiver() {
 	if m.receiver == nil {
 		m.expose()
+		m.mayHaveToldOfLoss = m.restoredSinceDrain
 		m.receiver = m.Receiver(func(c *receiver.Config) { c.DB = m.inbox })
 		m.handle(m.receiver)
 		m.route()
@@ -250,7 +251,12 @@ func (m *model) restoreReceiver() {
 	if !m.restoresReceiver {
 		return
 	}
+	// S12: two losses are told as one, unless an answer is stored in between.
+	if m.mayHaveToldOfLoss {
+		m.drain()
+	}
 	m.stopReceiver()
+	m.restoredSinceDrain = true
 	before := m.checkJournal()
 	if m.random.IntN(4) == 0 {
 		m.inboxBackup = nil
