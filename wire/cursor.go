@@ -91,7 +91,8 @@ func (it item) finite() bool {
 
 // unassigned reports whether it begins with a simple value that CBOR gives no meaning.
 func (it item) unassigned() bool {
-	return it.major() == majorSimple && !it.float() && it[0] != cborFalse && it[0] != cborTrue && !null.Is(it[:1])
+	assigned := it[0] == cborFalse || it[0] == cborTrue || null.Is(it[:1])
+	return it.major() == majorSimple && !it.float() && !assigned
 }
 
 // ordinary reports whether it is free of tags, unassigned simple values, NaN,
@@ -99,7 +100,8 @@ func (it item) unassigned() bool {
 func (it item) ordinary() bool {
 	for len(it) > 0 {
 		major := it.major()
-		if it.indefinite() || major == majorTag || major == majorSimple && (it.unassigned() || !it.finite()) {
+		oddSimple := major == majorSimple && (it.unassigned() || !it.finite())
+		if it.indefinite() || major == majorTag || oddSimple {
 			return false
 		}
 		var size uint64

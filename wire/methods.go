@@ -47,7 +47,9 @@ func (b shapeBuilder) methods(t reflect.Type, form form) methods {
 	default:
 		mayBeBytes, mayBeText = form == formBytes, form == formText
 	}
-	decodesItself := m.unmarshalCBOR || m.unmarshalBinary && mayBeBytes || unmarshalText && mayBeText
+	decodesBytes := m.unmarshalBinary && mayBeBytes
+	decodesText := unmarshalText && mayBeText
+	decodesItself := m.unmarshalCBOR || decodesBytes || decodesText
 	encodesItself := m.marshaler != nil
 	m.paired = encodesItself && decodesItself
 	m.custom = encodesItself || decodesItself || form == formTag

@@ -75,7 +75,7 @@ func decodeItem(decoder cbor.DecMode, data []byte, v any) error {
 	}
 	target := reflect.ValueOf(v).Elem()
 	s := shapeOf(target.Type())
-	if !s.loose && item(data).ordinary() {
+	if !s.needsInspection && item(data).ordinary() {
 		return nil // the usual payload, in which an inspector would find nothing
 	}
 	in := inspector{cursor: cursor{data}}

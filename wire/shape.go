@@ -18,9 +18,9 @@ type shape struct {
 	elem *shape // of a list, a map or a pointer
 	// hasIsZero is false for a pointer, since only a nil one may be left out.
 	hasIsZero bool
-	// loose means that the CBOR library may fit even ordinary items into it
+	// needsInspection means that the CBOR library may fit even ordinary items into it
 	// wrongly. It has a Go array, a map or an any somewhere in it.
-	loose bool
+	needsInspection bool
 
 	layout
 	methods
@@ -59,7 +59,7 @@ func shapeOf(t reflect.Type) *shape {
 	built := shapeBuilder{}
 	s := built.shape(t)
 	for _, each := range built {
-		each.loose = isLoose(each, map[*shape]bool{})
+		each.needsInspection = needsInspecting(each, map[*shape]bool{})
 	}
 	for typ, finished := range built {
 		knownShapes.Store(typ, finished)
@@ -92,7 +92,7 @@ func (b shapeBuilder) shape(t reflect.Type) *shape {
 	return s
 }
 
-func isLoose(s *shape, seen map[*shape]bool) bool {
+func needsInspecting(s *shape, seen map[*shape]bool) bool {
 	if s == nil || seen[s] {
 		return false
 	}
@@ -100,7 +100,7 @@ func isLoose(s *shape, seen map[*shape]bool) bool {
 	if s.typ.Kind() == reflect.Array || s.form == formMap || s.form == formAny || s.form == formTag {
 		return true
 	}
-	return isLoose(s.elem, seen) || slices.ContainsFunc(s.fields, func(f field) bool { return isLoose(f.shape, seen) })
+	return needsInspecting(s.elem, seen) || slices.ContainsFunc(s.fields, func(f field) bool { return needsInspecting(f.shape, seen) })
 }
 
 func formOf(t reflect.Type) form {

@@ -30,7 +30,8 @@ func (q *Queue) run() {
 	for {
 		q.mu.Lock()
 		fns := q.waiting
-		if q.waiting = nil; len(fns) == 0 {
+		q.waiting = nil
+		if len(fns) == 0 {
 			close(q.idle)
 			q.idle = nil
 			q.mu.Unlock()
