@@ -81,15 +81,14 @@ func (s *stream) callBolt(ctx context.Context) error {
 		// Another copy may have been decided since the shared transaction.
 		d.load(a.op)
 		var result wire.Result
-		exited := d.tx.Isolate(func() {
+		v, exited := d.isolate(func() {
 			var call invocation
 			if result, call = d.decide(); call != nil {
 				a.verdict = d.invoke(call)
 			}
 		})
-		if exited != nil {
-			d.endHandler(false)
-			a.verdict = verdictOfPanic(exited)
+		if exited {
+			a.verdict = v
 		}
 		if a.verdict.ending == succeeded {
 			result = d.conclude(a.verdict)

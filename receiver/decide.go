@@ -78,7 +78,7 @@ func (d *decision) decide() (wire.Result, invocation) {
 }
 
 // screen returns the library's reason to refuse the operation, whatever its payload.
-func (d *decision) screen() (refusal wire.Result, refused bool) {
+func (d *decision) screen() (refusal wire.Result, found bool) {
 	op, h := d.op, d.handlers[d.op.Kind]
 	// An external handler that may have had its effect must be asked again.
 	if d.record.starts == 0 {

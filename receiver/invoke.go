@@ -51,6 +51,17 @@ func (d *decision) invoke(call invocation) (v verdict) {
 	return v
 }
 
+// isolate runs fn, which may call the app's code for the loaded operation. If that
+// code calls runtime.Goexit, its writes are undone and v is the verdict on it.
+func (d *decision) isolate(fn func()) (v verdict, exited bool) {
+	exit := d.tx.Isolate(fn)
+	if exit == nil {
+		return v, false
+	}
+	d.endHandler(false)
+	return verdictOfPanic(exit), true
+}
+
 // endHandler ends the Tx of the handler that was running, if one was.
 func (d *decision) endHandler(keepWrites bool) {
 	if tx := d.handlerTx; tx != nil {

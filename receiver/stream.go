@@ -169,19 +169,15 @@ func (s *stream) step(ctx context.Context, requests []wire.Message) (results []w
 
 // batch decides requests until the transaction is full, or a handler has to run apart.
 func (d *decision) batch(requests []wire.Message) (taken int, fault error) {
-	exited := d.tx.Isolate(func() {
+	v, exited := d.isolate(func() {
 		if d.apart != nil {
 			d.resume()
 		}
-		for answerBytes := 0; taken < len(requests) && d.apart == nil && d.life.Err() == nil; {
-			if n := len(d.results); n > 0 {
-				last := &d.results[n-1]
-				answerBytes += len(last.Body) + len(last.Message)
-				full := answerBytes >= maxAnswerBytes || d.tx.Full()
-				fileStops := d.withdrawn != nil && !last.Status.Final()
-				if full || fileStops || d.nextToSuspect(requests[taken]) {
-					return
-				}
+		answerBytes := 0
+		for taken < len(requests) && d.apart == nil && d.life.Err() == nil {
+			answerBytes += d.lastAnswerBytes()
+			if d.batchEndsBefore(requests[taken], answerBytes) {
+				return
 			}
 			taken++
 			if fault = d.request(requests[taken-1]); fault != nil {
@@ -190,12 +186,31 @@ func (d *decision) batch(requests []wire.Message) (taken int, fault error) {
 			}
 		}
 	})
-	if exited != nil {
-		// The app's code called Goexit for the loaded operation, which so ends the batch.
-		d.endHandler(false)
-		d.answer(d.op.ID, d.conclude(verdictOfPanic(exited)))
+	if exited {
+		// The loaded operation is the last of the batch.
+		d.answer(d.op.ID, d.conclude(v))
 	}
 	return taken, fault
+}
+
+func (s *stream) lastAnswerBytes() int {
+	if len(s.results) == 0 {
+		return 0
+	}
+	last := &s.results[len(s.results)-1]
+	return len(last.Body) + len(last.Message)
+}
+
+// batchEndsBefore reports whether next must wait for another transaction. No
+// batch ends before it has an answer.
+func (d *decision) batchEndsBefore(next wire.Message, answerBytes int) bool {
+	if len(d.results) == 0 {
+		return false
+	}
+	last := &d.results[len(d.results)-1]
+	full := answerBytes >= maxAnswerBytes || d.tx.Full()
+	fileStops := d.withdrawn != nil && !last.Status.Final()
+	return full || fileStops || d.nextToSuspect(next)
 }
 
 func (d *decision) request(m wire.Message) error {
