@@ -52,6 +52,8 @@ type callbackError struct {
 // An appCall is one call of OnResult, or without an entry of OnLost.
 type appCall struct{ entry *Entry }
 
+var onLostCall = appCall{entry: nil}
+
 func (c appCall) String() string {
 	if c.entry == nil {
 		return "OnLost"
@@ -165,7 +167,7 @@ func (s *Sender) offerLost(ctx context.Context) (failed bool, err error) {
 	}
 	failure, err := s.offer(ctx, func(o *outbox) []appCall {
 		o.lostUntold = false
-		return []appCall{{}}
+		return []appCall{onLostCall}
 	})
 	return failure != nil, err
 }

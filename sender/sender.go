@@ -223,7 +223,7 @@ func (s *Sender) shutDown() error {
 	// This also waits for a transaction that has enqueued and is still committing.
 	err = cmp.Or(s.update(ctx, func(*outbox) error { return nil }), err)
 	if err == nil {
-		s.listAfter, s.dropsVerified = time.Time{}, false
+		s.dropsVerified = false
 		err = s.drop(ctx)
 	}
 	s.end(handoff.ErrClosed)
