@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/sender"
 )

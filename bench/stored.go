@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/localhandoff/handoff/bench/internal/worker"
-	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/store/bolt"
 )
 
 const storeBatch = 1000
@@ -163,7 +163,7 @@ func (b *bench) timePruning(s *fullStore, callers int) {
 
 // libraryRows counts the operations that a store remembers.
 func libraryRows(path string) (rows int) {
-	for _, c := range must(store.Check(context.Background(), path)) {
+	for _, c := range must(bolt.Check(context.Background(), path)) {
 		if strings.HasSuffix(c.Bucket, ":ledger") {
 			rows += c.Rows
 		}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/localhandoff/handoff/conformance/goadapter"
 	"github.com/localhandoff/handoff/conformance/internal/control"
-	_ "github.com/localhandoff/handoff/internal/testenv"
+	_ "github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // adapter returns the command that makes the test binary an adapter.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -37,7 +38,7 @@ func (t *trial) inspectOp(o *wire.Op) {
 	i := t.jobIndex(o)
 	j := t.stage.jobs[i]
 	asked := wire.Op{Kind: j.Kind, Payload: j.payload(), Resource: j.Resource, IfVersion: j.IfVersion}
-	t.check("S1", o.Fingerprint() == asked.Fingerprint() && orZero(o.Deadline) == j.Deadline, "%q is not what was enqueued", o.ID)
+	t.check("S1", rules.FingerprintOf(o) == rules.FingerprintOf(&asked) && orZero(o.Deadline) == j.Deadline, "%q is not what was enqueued", o.ID)
 	if j.first == nil {
 		j.first = o
 	}

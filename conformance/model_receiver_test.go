@@ -14,6 +14,7 @@ import (
 
 	"github.com/localhandoff/handoff/conformance/internal/control"
 	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -218,7 +219,7 @@ func (m *modelReceiver) decide(key string, stamp modelStamp, o *wire.Op) wire.Re
 	case conflict && (record == nil || m.fault == "precondition before lookup"):
 		result.Code = "precondition-failed"
 	case record != nil:
-		if record.Stamps = append(record.Stamps, stamp); record.Content != o.Fingerprint() && m.fault != "no fingerprint" {
+		if record.Stamps = append(record.Stamps, stamp); record.Content != rules.FingerprintOf(o) && m.fault != "no fingerprint" {
 			return wire.Result{Status: wire.Mismatch}
 		}
 		return record.Result
@@ -228,7 +229,7 @@ func (m *modelReceiver) decide(key string, stamp modelStamp, o *wire.Op) wire.Re
 		result = m.run(o)
 	}
 	if result.Status.Final() || m.fault == "storing retry" {
-		record = &modelRecord{o.Fingerprint(), result, m.state.Age, []modelStamp{stamp}}
+		record = &modelRecord{rules.FingerprintOf(o), result, m.state.Age, []modelStamp{stamp}}
 		record.Result.Replayed = true
 		m.state.Records[key] = record
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func TestNewIDsAreRisingUUIDs(t *testing.T) {

@@ -22,7 +22,8 @@ func Apply[P, R any](ctx context.Context, r *Receiver, kind handoff.Kind[P, R], 
 		id = handoff.NewID()
 	}
 	op := &wire.Op{ID: string(id), Kind: kind.Name()}
-	if op.Payload, err = wire.Marshal(payload, wire.MaxPayload); err != nil {
+	op.Payload, err = wire.Marshal(payload, wire.MaxPayload)
+	if err != nil {
 		return result, fmt.Errorf("the payload of %q: %w", op.Kind, err)
 	}
 	answer, err := r.apply(ctx, op)
@@ -33,7 +34,7 @@ func Apply[P, R any](ctx context.Context, r *Receiver, kind handoff.Kind[P, R], 
 }
 
 func (r *Receiver) apply(ctx context.Context, op *wire.Op) (*wire.Result, error) {
-	if err := store.Usable(ctx); err != nil {
+	if err := store.CheckContext(ctx); err != nil {
 		return nil, err
 	}
 	if err := wire.Check(op); err != nil {
@@ -43,15 +44,17 @@ func (r *Receiver) apply(ctx context.Context, op *wire.Op) (*wire.Result, error)
 		return nil, err
 	}
 	defer r.work.Done()
-	s := r.newStream(r.name)
-	s.impatient = true
-	for requests := []wire.Message{op}; r.life.Err() == nil || s.busy(); {
-		results, rest, err := s.step(ctx, requests)
+	s := r.newStream(r.inbox.name)
+	s.skipWaits = true
+	s.add([]wire.Message{op})
+	defer s.end()
+	for !r.inbox.shuttingDown() {
+		answers, err := s.step(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if requests = rest; len(results) > 0 {
-			return &results[0], nil
+		if len(answers) > 0 {
+			return &answers[0], nil
 		}
 	}
 	return nil, handoff.ErrClosed

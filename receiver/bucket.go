@@ -31,93 +31,84 @@ func (tx *Tx) Bucket(name string) *Bucket {
 }
 
 func (b *Bucket) check() error {
-	if b.name == "" || strings.HasPrefix(b.name, store.Prefix) {
-		return fmt.Errorf("a bucket cannot be called %q: the name must not be empty or start with %q", b.name, store.Prefix)
+	if b.name == "" || strings.HasPrefix(b.name, store.ReservedPrefix) {
+		return fmt.Errorf("a bucket cannot be called %q: the name must not be empty or start with %q", b.name, store.ReservedPrefix)
 	}
 	return nil
 }
 
-// read returns nil if there is nothing to read.
-func (b *Bucket) read() *store.Table {
+// forReading returns nil if there is nothing to read.
+func (b *Bucket) forReading() store.Bucket {
 	if b.check() != nil {
 		return nil
 	}
-	return b.tx.live().Table(b.name)
+	return b.tx.live().Bucket(b.name)
 }
 
-func (b *Bucket) write() (*store.Table, error) {
+func (b *Bucket) forWriting() (store.Bucket, error) {
 	if err := b.tx.writable(); err != nil {
 		return nil, err
 	}
-	if table := b.read(); table != nil {
-		return table, nil
+	if stored := b.forReading(); stored != nil {
+		return stored, nil
 	}
 	if err := b.check(); err != nil {
 		return nil, err
 	}
-	stx := b.tx.store
-	table, err := stx.CreateTable(b.name)
-	if err == nil {
-		b.tx.undo = append(b.tx.undo, undo{other: func() { stx.DeleteTable(b.name) }})
-	}
-	return table, err
+	return b.tx.store.CreateBucket(b.name)
 }
 
 // Get returns the value at key, or nil if there is none. An empty value is not nil.
 func (b *Bucket) Get(key []byte) []byte {
-	if table := b.read(); table != nil {
-		return bytes.Clone(table.Get(key))
+	if stored := b.forReading(); stored != nil {
+		return bytes.Clone(stored.Get(key))
 	}
 	return nil
 }
 
 // Put sets the value at key, which is 1 to 32,768 bytes long.
 func (b *Bucket) Put(key, value []byte) error {
-	return b.change(key, func(table *store.Table) error {
-		return table.Put(key, append(b.tx.store.Buffer(len(value)), value...))
-	})
+	return b.write(func(stored store.Bucket) error { return stored.Put(key, value) })
 }
 
 // Delete removes key, if it is there.
 func (b *Bucket) Delete(key []byte) error {
-	if b.tx.writable() == nil && (len(key) == 0 || b.read() == nil) {
+	if b.tx.writable() == nil && (len(key) == 0 || b.forReading() == nil) {
 		return b.check()
 	}
-	return b.change(key, func(table *store.Table) error { return table.Delete(key) })
+	return b.write(func(stored store.Bucket) error { return stored.Delete(key) })
 }
 
-func (b *Bucket) change(key []byte, write func(*store.Table) error) error {
-	table, err := b.write()
+func (b *Bucket) write(change func(store.Bucket) error) error {
+	stored, err := b.forWriting()
 	if err == nil {
-		old := table.Get(key)
-		if err = write(table); err == nil {
-			b.tx.undo = append(b.tx.undo, undo{table: table, key: append(b.tx.store.Buffer(len(key)), key...), old: old})
-			return nil
-		}
+		err = change(stored)
 	}
-	return fmt.Errorf("writing to bucket %q: %w", b.name, err)
+	if err != nil {
+		return fmt.Errorf("writing to bucket %q: %w", b.name, err)
+	}
+	return nil
 }
 
 // Sequence returns the last number that NextSequence gave, or 0.
 func (b *Bucket) Sequence() uint64 {
-	if table := b.read(); table != nil {
-		return table.Sequence()
+	if stored := b.forReading(); stored != nil {
+		return stored.Sequence()
 	}
 	return 0
 }
 
 // NextSequence counts up from 1. A number is given again if the writes are undone.
 func (b *Bucket) NextSequence() uint64 {
-	table, err := b.write()
+	stored, err := b.forWriting()
 	if err == nil {
-		b.tx.undo = append(b.tx.undo, undo{table: table, sequence: table.Sequence()})
-		err = table.SetSequence(table.Sequence() + 1)
+		err = stored.SetSequence(stored.Sequence() + 1)
 	}
 	if err != nil {
 		b.tx.fail(err)
 		return 0
 	}
-	return table.Sequence()
+	return stored.Sequence()
 }
 
 // Range yields the keys from from up to but not including to, in order, with
@@ -135,8 +126,8 @@ func (b *Bucket) while(from []byte, wanted func(key []byte) bool) iter.Seq2[[]by
 	return func(yield func(key, value []byte) bool) {
 		next := bytes.Clone(from)
 		// Each step seeks anew, because a bbolt cursor skips keys after a delete.
-		for table := b.read(); table != nil; {
-			key, value := table.Seek(next)
+		for stored := b.forReading(); stored != nil; {
+			key, value := stored.Seek(next)
 			if key == nil || !wanted(key) {
 				return
 			}

@@ -21,7 +21,7 @@ const (
 )
 
 // externalBytes bounds the payloads of the external handlers that are running,
-// apart from those of up to freeBytes. Such a handler may take any time, so an
+// but for those of up to freeBytes. Such a handler may take any time, so an
 // operation that does not fit is answered retry, and does not wait in a pool.
 const externalBytes = 36 << 20
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/link"
@@ -31,7 +30,7 @@ type connection struct {
 }
 
 func (r *Receiver) converse(conn *endpoint.Conn) {
-	ctx, cancel := context.WithCancel(r.life)
+	ctx, cancel := context.WithCancel(r.inbox.life)
 	c := &connection{link: link.New(ctx, conn), share: r.memory.newShare(), bursts: make(chan burst, 32)}
 	go func() {
 		defer close(c.bursts)
@@ -47,10 +46,10 @@ func (r *Receiver) converse(conn *endpoint.Conn) {
 		c.share.add(-c.share.held)
 	}()
 	err = c.serve(r, conn.PID)
-	if failure := r.store.Err(); failure != nil {
+	if failure := r.inbox.store.Err(); failure != nil {
 		err = wire.Errorf(wire.Unavailable, "%v", failure)
-	} else if err != nil && !errors.Is(err, io.EOF) && r.life.Err() == nil {
-		r.log.Warn("a connection ended badly", "pid", conn.PID, "error", err)
+	} else if err != nil && !errors.Is(err, io.EOF) && !r.inbox.shuttingDown() {
+		r.inbox.log.Warn("a connection ended badly", "pid", conn.PID, "error", err)
 	}
 }
 
@@ -70,7 +69,8 @@ func (c *connection) read(ctx context.Context) error {
 		}
 		b, err := c.readBurst(size)
 		c.share.add(b.size - size)
-		if c.bursts <- b; err != nil {
+		c.bursts <- b
+		if err != nil {
 			return err
 		}
 	}
@@ -83,7 +83,8 @@ func (c *connection) readBurst(size int) (b burst, err error) {
 		if err != nil {
 			return b, err
 		}
-		b.messages, b.size = append(b.messages, m), b.size+size+messageOverhead
+		b.messages = append(b.messages, m)
+		b.size += size + messageOverhead
 		if !c.link.Ready() {
 			return b, nil
 		}
@@ -106,7 +107,7 @@ func (c *connection) next(ctx context.Context) (burst, error) {
 }
 
 func (c *connection) serve(r *Receiver, pid int) error {
-	first, err := c.next(r.life)
+	first, err := c.next(r.inbox.life)
 	if err != nil {
 		return err
 	}
@@ -118,18 +119,19 @@ func (c *connection) serve(r *Receiver, pid int) error {
 		return err
 	}
 	s.pid = pid
-	defer s.windUp()
+	defer s.end()
 	if err := c.link.Send(welcome); err != nil {
 		return err
 	}
 	for {
-		b, err := c.next(r.life)
+		b, err := c.next(r.inbox.life)
 		if err != nil {
 			return err
 		}
 		for len(c.bursts) > 0 {
 			more := <-c.bursts
-			b.messages, b.size = append(b.messages, more.messages...), b.size+more.size
+			b.messages = append(b.messages, more.messages...)
+			b.size += more.size
 		}
 		if err := c.answer(s, b); err != nil {
 			return err
@@ -138,20 +140,16 @@ func (c *connection) serve(r *Receiver, pid int) error {
 }
 
 func (c *connection) answer(s *stream, b burst) error {
-	s.settleNow = !slices.ContainsFunc(b.messages, func(m wire.Message) bool {
-		_, settle := m.(*wire.Settle)
-		return !settle
-	})
-	for requests := b.messages; len(requests) > 0 || s.busy(); {
-		if err := s.life.Err(); err != nil {
+	s.add(b.messages)
+	for !s.isEmpty() {
+		if err := s.inbox.life.Err(); err != nil {
 			return err
 		}
-		c.share.park(s.busy() && s.apart.place == external)
-		results, rest, fault := s.step(s.life, requests)
-		if err := c.write(results); err != nil || fault != nil {
-			return errors.Join(fault, err)
+		c.share.park(s.stage() == started)
+		answers, stepErr := s.step(s.inbox.life)
+		if err := errors.Join(stepErr, c.write(answers)); err != nil {
+			return err
 		}
-		requests = rest
 	}
 	c.share.park(false)
 	c.share.add(-b.size)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/wire"
 )
 

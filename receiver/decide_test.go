@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/wire"
 )

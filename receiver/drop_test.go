@@ -10,7 +10,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/endpoint"
-	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/wire"
 )

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -21,13 +22,13 @@ const (
 	dropBatchBytes = 1 << 20
 )
 
-var errDeadly = errors.New("the process keeps dying while it reads this file")
+var errKeepsDying = errors.New("the process keeps dying while it reads this file")
 
 // read runs a drop file, and returns the answer at which it stopped, if any.
 func (d *dropReader) read(f endpoint.DropFile) (stop *wire.Result, err error) {
 	deaths := d.tries.count(f)
 	if deaths >= maxDeaths {
-		return nil, errDeadly
+		return nil, errKeepsDying
 	}
 	if deaths > 0 { // one suspect at a time, so that the guilty one is found
 		d.tries.suspect.Lock()
@@ -54,15 +55,15 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 	if err != nil {
 		return nil, err
 	}
-	s, _, err := d.greet(hello)
+	s, _, err := d.receiver.greet(hello)
 	if err != nil {
 		return nil, err
 	}
 	// Cancel replaces the file, and then the old one must not run.
 	s.withdrawn = func() bool { return !d.endpoint.HasDrop(f) }
-	defer s.windUp()
+	defer s.end()
 	limit := dropBatchBytes
-	if deaths > 1 { // so that what comes before a deadly operation is committed
+	if deaths > 1 { // so that what comes before the operation that kills it is committed
 		limit = 1
 	}
 	var last uint64 // the highest stamp read
@@ -71,9 +72,10 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 		for _, request := range requests {
 			last = max(last, request.(*wire.Op).Stamp)
 		}
-		for len(requests) > 0 || s.busy() {
-			var results []wire.Result
-			if results, requests, err = s.step(d.life, requests); err != nil {
+		s.add(requests)
+		for !s.isEmpty() {
+			results, err := s.step(d.inbox.life)
+			if err != nil {
 				return nil, err
 			}
 			if deaths > 0 && slices.ContainsFunc(results, func(r wire.Result) bool { return r.Status.Final() && !r.Replayed }) {
@@ -83,12 +85,12 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 			if n := len(results); n > 0 && !results[n-1].Status.Final() {
 				return new(results[n-1]), nil
 			}
-			if d.life.Err() != nil || s.withdrawn() {
+			if d.inbox.shuttingDown() || s.withdrawn() {
 				return nil, fs.ErrNotExist
 			}
 		}
 		if errors.Is(readErr, io.EOF) {
-			d.leaveReceipt(f.Outbox, last)
+			d.receiver.leaveReceipt(f.Outbox, last)
 			return nil, nil
 		} else if readErr != nil {
 			return nil, readErr
@@ -107,7 +109,8 @@ func readSome(in *wire.Reader, limit int) (ops []wire.Message, err error) {
 		if !ok {
 			return ops, wire.Errorf(wire.BadMessage, "a drop file cannot hold %s here", m.Type())
 		}
-		ops, total = append(ops, op), total+len(op.Payload)+2*messageOverhead
+		ops = append(ops, op)
+		total += len(op.Payload) + 2*messageOverhead
 	}
 	return ops, nil
 }
@@ -122,7 +125,7 @@ type tries struct {
 
 // open removes the markers of files that are gone. If the last death was in a
 // handler, it is counted against that operation, and so not against any file.
-func (t *tries) open(endpointDir string, found map[outboxID][]endpoint.DropFile, diedInHandler bool) {
+func (t *tries) open(endpointDir string, found map[rules.OutboxID][]endpoint.DropFile, diedInHandler bool) {
 	t.dir = filepath.Join(endpointDir, "tries")
 	markers, _ := os.ReadDir(t.dir)
 	for _, marker := range markers {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/wire"
 )

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -54,7 +54,7 @@ func Handle[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(tx *Tx, 
 // that start with "handoff:". The context is as [Tx.Context].
 func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, tx *bbolt.Tx, call Call, payload P) (R, error)) {
 	register(r, kind, ownCommit, func(tx *Tx, payload P) (R, error) {
-		return handle(tx.Context(), tx.store.Bolt, tx.call, payload)
+		return handle(tx.Context(), tx.store.Native().(*bbolt.Tx), tx.call, payload)
 	})
 }
 
@@ -72,7 +72,7 @@ func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx 
 // the receiver shuts down. An operation that names a resource is refused.
 func HandleExternal[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, call Call, payload P) (R, error)) {
 	register(r, kind, external, func(tx *Tx, payload P) (R, error) {
-		return handle(r.life, tx.call, payload)
+		return handle(r.inbox.life, tx.call, payload)
 	})
 }
 
@@ -80,19 +80,19 @@ func HandleExternal[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(
 type place int
 
 const (
-	shared place = iota
-	ownCommit
-	external
+	shared    place = iota // Handle
+	ownCommit              // HandleBolt
+	external               // HandleExternal
 )
 
 type handler struct {
 	place place
-	// bind decodes a payload, and returns the handler's call for it.
-	bind func(payload []byte) (invocation, error)
+	// decode returns the handler's call for a payload.
+	decode func(payload []byte) (invocation, error)
 }
 
 // An invocation runs a handler. It may panic, and do all else that the app's code can.
-type invocation func(*Tx) verdict
+type invocation func(*Tx) rules.Verdict
 
 func register[P, R any](r *Receiver, kind handoff.Kind[P, R], place place, handle func(*Tx, P) (R, error)) {
 	decode := wire.UnmarshalStrict
@@ -104,16 +104,9 @@ func register[P, R any](r *Receiver, kind handoff.Kind[P, R], place place, handl
 		if err := decode(data, &payload); err != nil {
 			return nil, err
 		}
-		return func(tx *Tx) verdict {
+		return func(tx *Tx) rules.Verdict {
 			result, err := handle(tx, payload)
-			if err = tx.errOr(err); err != nil {
-				return verdictOf(err)
-			}
-			body, err := wire.Marshal(result, wire.MaxBody)
-			if err != nil {
-				return verdict{ending: buggy, message: "the handler's result: " + err.Error()}
-			}
-			return verdict{ending: succeeded, body: body}
+			return verdictOf(result, tx.errOr(err))
 		}, nil
 	}})
 	if err != nil {
@@ -127,9 +120,9 @@ func (r *Receiver) add(kind string, h *handler) error {
 	switch {
 	case r.serving:
 		// A sender would have been told unknown-kind, for good, in the meantime.
-		return fmt.Errorf("%s is already serving; register handlers before Serve", r.name)
+		return fmt.Errorf("%s is already serving; register handlers before Serve", r.inbox.name)
 	case r.handlers[kind] != nil:
-		return fmt.Errorf("%s has a handler for it already", r.name)
+		return fmt.Errorf("%s has a handler for it already", r.inbox.name)
 	}
 	if err := wire.CheckText("the kind's name", kind); err != nil {
 		return err
@@ -138,5 +131,3 @@ func (r *Receiver) add(kind string, h *handler) error {
 	r.handlers[kind] = h
 	return nil
 }
-
-func (s *stream) kinds() []string { return slices.Sorted(maps.Keys(s.handlers)) }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/wire"
 )

@@ -4,18 +4,19 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/store"
 )
 
 // leaveReceipt tells an outbox that its files are finished up to a stamp. That
 // must be committed, and the file not yet deleted. Without the receipt the sender
 // only drops the work again, so a failure does not keep the file.
-func (r *Receiver) leaveReceipt(outbox outboxID, stamp uint64) {
+func (r *Receiver) leaveReceipt(outbox rules.OutboxID, stamp uint64) {
 	if stamp <= r.endpoint.Receipt(outbox) {
 		return
 	}
 	if err := r.endpoint.PublishReceipt(outbox, stamp); err != nil {
-		r.log.Warn("cannot leave a receipt for a drop file", "error", err)
+		r.inbox.log.Warn("cannot leave a receipt for a drop file", "error", err)
 	}
 }
 
@@ -26,9 +27,9 @@ func (r *Receiver) lowerReceipts(ctx context.Context) error {
 	if err != nil || len(outboxes) == 0 {
 		return err
 	}
-	var lasts map[outboxID]uint64
-	err = r.store.View(ctx, func(tx *store.Tx) error {
-		lasts = lastStamps(tx)
+	lasts := map[rules.OutboxID]uint64{}
+	err = r.inbox.store.Read(ctx, func(tx store.InboxTx) error {
+		tx.ScanMarks(func(outbox rules.OutboxID, marks rules.Marks) { lasts[outbox] = max(lasts[outbox], marks.Last) })
 		return nil
 	})
 	if err != nil {

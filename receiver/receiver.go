@@ -15,7 +15,6 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -26,7 +25,6 @@ import (
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/wait"
-	"github.com/localhandoff/handoff/wire"
 )
 
 // checkEvery is how often an idle receiver looks at its socket and drop folder.
@@ -62,45 +60,38 @@ type Config struct {
 
 // A Receiver holds an app's name and its store. It is safe for concurrent use.
 type Receiver struct {
-	name     string
-	log      *slog.Logger
-	store    *store.Store
+	inbox    *inbox
 	endpoint *endpoint.Endpoint
-	lock     io.Closer
+	lock     io.Closer // on the name
 	listener *endpoint.Listener
-
-	failureWaits []time.Duration
-	deaths       *deaths.Tally
-
-	life     context.Context // ends when shutdown begins
-	shutDown context.CancelFunc
 
 	mu       sync.RWMutex
 	handlers map[string]*handler
 	serving  bool
-	work     sync.WaitGroup // Serve and Apply
 
-	running     sync.Map                // the keys whose external handlers are running
-	handling    atomic.Pointer[wire.Op] // whose handler holds the transaction
 	memory      *budget
-	inExternal  atomic.Int64 // the bytes that count toward externalBytes
 	lookAtDrops wait.Signal
-	afterCommit callback.Queue
-	release     func() error
+
+	shutDown context.CancelFunc // ends inbox.life
+	work     sync.WaitGroup     // Serve and Apply
+	release  func() error       // closeAll, once
 }
 
 // Open takes the name, opens the store and starts to listen. Senders that
 // connect wait until [Receiver.Serve] is called. If another receiver has the
 // name, Open fails at once with [handoff.ErrInUse].
 func Open(ctx context.Context, config Config) (*Receiver, error) {
-	r := &Receiver{name: config.Name, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal()}
-	if err := r.open(ctx, config); err != nil {
-		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.letGo()))
+	in, err := newInbox(config)
+	if err != nil {
+		return nil, fmt.Errorf("opening the receiver: %w", err)
 	}
-	r.afterCommit.Log = r.log
-	r.life, r.shutDown = context.WithCancel(context.Background())
-	r.release = sync.OnceValue(r.letGo)
-	r.store.Start()
+	r := &Receiver{inbox: in, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal()}
+	if err := r.open(ctx, config); err != nil {
+		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.closeAll()))
+	}
+	in.life, r.shutDown = context.WithCancel(context.Background())
+	r.release = sync.OnceValue(r.closeAll)
+	in.store.Start()
 	return r, nil
 }
 
@@ -109,52 +100,38 @@ func (r *Receiver) open(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if r.failureWaits, err = checkFailureWaits(config.FailureWaits); err != nil {
-		return err
-	}
-	if r.endpoint, err = endpoint.New(root, r.name); err != nil {
-		return err
-	}
-	if r.lock, err = r.endpoint.Lock(); err != nil {
-		return err
-	}
-	if config.Path == "" && config.DB == nil {
-		dir, err := endpoint.DataDir(root, r.name)
-		if err != nil {
-			return err
-		}
-		config.Path = filepath.Join(dir, "inbox.db")
-	}
-	r.store, err = store.Open(ctx, store.Options{
-		Path: config.Path, DB: config.DB, Wait: time.Second, // a receiver that is exiting lets go of its files one by one
-		Name: "inbox:" + r.name, Tables: tables, Prune: prune,
-		Retention: config.Retention, Now: config.Now, Log: config.Logger,
-	})
+	r.endpoint, err = endpoint.New(root, config.Name)
 	if err != nil {
 		return err
 	}
-	r.log = r.store.Log
+	r.lock, err = r.endpoint.Lock()
+	if err != nil {
+		return err
+	}
+	if err := r.inbox.openStore(ctx, root, config); err != nil {
+		return err
+	}
 	if err := r.lowerReceipts(ctx); err != nil {
 		return err
 	}
-	// A receiver must be able to start on a full disk.
-	if r.deaths, err = deaths.Open(filepath.Join(r.endpoint.Dir(), "deaths")); err != nil {
-		r.log.Warn("cannot keep count of the handlers in which the process dies", "error", err)
+	r.inbox.deaths, err = deaths.Open(filepath.Join(r.endpoint.Dir(), "deaths"))
+	if err != nil { // a receiver must be able to start on a full disk
+		r.inbox.log.Warn("cannot keep count of the handlers in which the process dies", "error", err)
 	}
 	r.listener, err = r.endpoint.Listen()
 	return err
 }
 
-// letGo gives up the name last, so that its next holder finds the store free.
-func (r *Receiver) letGo() (err error) {
+// closeAll gives up the name last, so that its next holder finds the store free.
+func (r *Receiver) closeAll() (err error) {
 	if r.listener != nil {
 		_ = r.listener.Close() // Serve may have closed it
 	}
-	if r.store != nil {
-		err = r.store.Close()
+	if r.inbox.store != nil {
+		err = r.inbox.store.Close()
 	}
-	if r.deaths != nil {
-		err = errors.Join(err, r.deaths.Close())
+	if r.inbox.deaths != nil {
+		err = errors.Join(err, r.inbox.deaths.Close())
 	}
 	if r.lock != nil {
 		err = errors.Join(err, r.lock.Close())
@@ -188,7 +165,7 @@ func (r *Receiver) Serve(ctx context.Context) error {
 	_ = r.listener.Close()
 	tasks.Wait()
 	if err != nil {
-		return fmt.Errorf("serving %s: %w", r.name, err)
+		return fmt.Errorf("serving %s: %w", r.inbox.name, err)
 	}
 	return nil
 }
@@ -197,7 +174,7 @@ func (r *Receiver) Serve(ctx context.Context) error {
 func (r *Receiver) enter() error {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if r.life.Err() != nil {
+	if r.inbox.shuttingDown() {
 		return handoff.ErrClosed
 	}
 	r.work.Add(1)
@@ -209,19 +186,19 @@ func (r *Receiver) watch() error {
 	defer tick.Stop()
 	for {
 		select {
-		case <-r.life.Done():
-			return r.store.Err()
-		case <-r.store.Stopped():
-			return r.store.Err()
+		case <-r.inbox.life.Done():
+			return r.inbox.store.Err()
+		case <-r.inbox.store.Stopped():
+			return r.inbox.store.Err()
 		case <-tick.C:
 		}
 		if err := r.listener.Repair(); errors.Is(err, handoff.ErrInUse) {
 			return err
 		} else if err != nil {
-			r.log.Warn("cannot listen again", "error", err)
+			r.inbox.log.Warn("cannot listen again", "error", err)
 		}
 		r.lookAtDrops.Raise()
-		r.reportStuck()
+		r.inbox.logStuckHandler()
 	}
 }
 
@@ -232,9 +209,9 @@ func (r *Receiver) accept(tasks *sync.WaitGroup) {
 			return
 		}
 		if err != nil {
-			r.log.Warn("cannot accept a connection", "error", err)
+			r.inbox.log.Warn("cannot accept a connection", "error", err)
 			// Such as no descriptors left. A stranger, though, must not slow others down.
-			if !errors.Is(err, handoff.ErrPermission) && !wait.Sleep(r.life, 100*time.Millisecond) {
+			if !errors.Is(err, handoff.ErrPermission) && !wait.Sleep(r.inbox.life, 100*time.Millisecond) {
 				return
 			}
 			continue
@@ -250,15 +227,19 @@ func (r *Receiver) accept(tasks *sync.WaitGroup) {
 // the name. Operations that are not yet committed are sent again later. Called
 // from inside a handler it returns [handoff.ErrNested]; use [Tx.AfterCommit].
 func (r *Receiver) Close() error {
-	if store.Committing() || callback.Within(inExternalHandler) || callback.Within((*Receiver).View) {
+	if store.HasWriteLock() || callback.Within(inAppCode) {
 		return fmt.Errorf("closing the receiver: %w", handoff.ErrNested)
 	}
 	r.mu.Lock()
 	r.shutDown()
 	r.mu.Unlock()
 	r.work.Wait()
-	r.afterCommit.Drain() // while the callbacks can still use the store
+	r.inbox.afterCommit.Drain() // while the callbacks can still use the store
 	err := r.release()
-	r.afterCommit.Drain() // an Update may have come in between
+	r.inbox.afterCommit.Drain() // an Update may have come in between
 	return err
 }
+
+// inAppCode runs the app's code that Close waits for and that holds no write lock:
+// a decoder, an external handler or a View. Close finds this function on the stack.
+func inAppCode(fn func()) { fn() }

@@ -3,9 +3,8 @@ package receiver
 import (
 	"context"
 	"errors"
-	"slices"
 
-	"github.com/localhandoff/handoff/internal/callback"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -22,69 +21,37 @@ var (
 // If a method that returns no error fails, the function is taken to have
 // returned that error.
 type Tx struct {
-	store       *store.Tx // nil once the function has returned
+	store       store.InboxTx // nil once the function has returned
+	batch       *batch        // nil in a View
 	ctx         context.Context
 	scope       store.Scope
 	call        Call
 	err         error
-	undo        []undo
 	afterCommit []func()
-
-	changesBefore int // in the store's transaction, which others share
 
 	firstBucket Bucket // spares the usual handler an allocation
 }
 
-// An undo reverses one write. bbolt has no savepoints, and a failed handler must
-// not take the others in its transaction with it.
-type undo struct {
-	table    *store.Table
-	key, old []byte // a nil key stands for the sequence, and a nil old for no value
-	sequence uint64
-	other    func()
+// begin returns a Tx for one function of the app's, whose writes can be undone.
+func (b *batch) begin(ctx context.Context) *Tx {
+	b.Tx.Savepoint()
+	return &Tx{store: b.Tx, batch: b, ctx: ctx, scope: store.Scope{Path: b.inbox.store.Path()}}
 }
 
-func (u *undo) apply() {
-	var err error
-	switch {
-	case u.other != nil:
-		u.other()
-	case u.key == nil:
-		err = u.table.SetSequence(u.sequence)
-	case u.old == nil:
-		err = u.table.Delete(u.key)
-	default:
-		err = u.table.Put(u.key, u.old)
-	}
-	if err != nil {
-		store.Damage("undoing a write: %v", err)
-	}
-}
-
-func newTx(ctx context.Context, stx *store.Tx) *Tx {
-	return &Tx{store: stx, ctx: ctx, changesBefore: stx.Changes()}
-}
-
-// end follows the function that tx was made for. It undoes the writes, or else has
-// the commit post the functions that were given to AfterCommit.
-func (tx *Tx) end(keepWrites bool, callbacks *callback.Queue) {
-	stx := tx.store
-	tx.store = nil
-	tx.scope.End()
+// end follows the function that [batch.begin] was called for.
+func (tx *Tx) end(keepWrites bool) {
+	tx.invalidate()
 	if !keepWrites {
-		for _, u := range slices.Backward(tx.undo) {
-			u.apply()
-		}
-		stx.Undone(tx.changesBefore)
+		tx.batch.Tx.RollBack()
 		return
 	}
-	if len(tx.afterCommit) > 0 {
-		stx.Finally(func(committed bool) {
-			if committed {
-				callbacks.Post(tx.afterCommit...)
-			}
-		})
-	}
+	tx.batch.Tx.Release()
+	tx.batch.afterCommit = append(tx.batch.afterCommit, tx.afterCommit...)
+}
+
+func (tx *Tx) invalidate() {
+	tx.store = nil
+	tx.scope.End()
 }
 
 // errOr returns the failure of one of the Tx's methods, or else what its function returned.
@@ -95,7 +62,7 @@ func (tx *Tx) errOr(returned error) error {
 	return returned
 }
 
-func (tx *Tx) live() *store.Tx {
+func (tx *Tx) live() store.InboxTx {
 	if tx.store == nil {
 		panic(errTxEnded)
 	}
@@ -103,7 +70,8 @@ func (tx *Tx) live() *store.Tx {
 }
 
 func (tx *Tx) writable() error {
-	if !tx.live().Bolt.Writable() {
+	tx.live()
+	if tx.batch == nil {
 		return errReadOnly
 	}
 	return nil
@@ -136,7 +104,7 @@ func (tx *Tx) AfterCommit(fn func()) {
 
 // Version returns the version of a resource, which is 0 while it has none. An
 // operation that names the resource bumps it after its handler has returned.
-func (tx *Tx) Version(resource string) uint64 { return version(tx.live(), resource) }
+func (tx *Tx) Version(resource string) uint64 { return tx.live().Version(resource) }
 
 // Bump gives a resource a version that it never had, and returns it. Call it
 // when the app itself changes what the resource stands for, so that a sender's
@@ -147,7 +115,7 @@ func (tx *Tx) Bump(resource string) uint64 {
 		tx.fail(err)
 		return 0
 	}
-	stx, old := tx.store, tx.Version(resource)
-	tx.undo = append(tx.undo, undo{other: func() { setVersion(stx, resource, old) }})
-	return bump(stx, resource)
+	version := rules.NextVersion(tx.Version(resource), tx.batch.Now)
+	tx.store.PutVersion(resource, version)
+	return version
 }

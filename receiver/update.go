@@ -19,15 +19,15 @@ import (
 //
 // After any other error nothing has been written, except after a *[handoff.UncertainError].
 func (r *Receiver) Update(ctx context.Context, fn func(*Tx) error) error {
-	if err := store.Usable(ctx); err != nil {
+	if err := store.CheckContext(ctx); err != nil {
 		return fmt.Errorf("updating the store: %w", err)
 	}
 	var returned error
 	var panicked *callback.Panic
-	err := r.store.Do(ctx, func(stx *store.Tx) error {
-		tx := newTx(ctx, stx)
-		panicked = stx.Run(func() { returned = tx.errOr(fn(tx)) })
-		tx.end(panicked == nil && returned == nil, &r.afterCommit)
+	err := r.inbox.store.Write(ctx, func(b *batch) error {
+		tx := b.begin(ctx)
+		panicked = store.CallIsolated(b.Tx, func() { returned = tx.errOr(fn(tx)) })
+		tx.end(panicked == nil && returned == nil)
 		return nil
 	})
 	switch {
@@ -45,15 +45,17 @@ func (r *Receiver) Update(ctx context.Context, fn func(*Tx) error) error {
 // should not wait for anything either. The snapshot can hold a commit whose sync
 // is still under way. A handler must read through its own Tx.
 func (r *Receiver) View(ctx context.Context, fn func(*Tx) error) error {
-	if err := store.Usable(ctx); err != nil {
+	if err := store.CheckContext(ctx); err != nil {
 		return fmt.Errorf("viewing the store: %w", err)
 	}
 	var returned error
 	var panicked *callback.Panic
-	err := r.store.View(ctx, func(stx *store.Tx) error {
-		tx := newTx(ctx, stx)
-		defer tx.end(true, &r.afterCommit) // it has no writes
-		panicked = stx.Call(func() { returned = tx.errOr(fn(tx)) })
+	err := r.inbox.store.Read(ctx, func(snapshot store.InboxTx) error {
+		tx := &Tx{store: snapshot, ctx: ctx, scope: store.Scope{Path: r.inbox.store.Path()}}
+		defer tx.invalidate()
+		inAppCode(func() {
+			panicked = store.Call(snapshot, func() { returned = tx.errOr(fn(tx)) })
+		})
 		return nil
 	})
 	switch {
@@ -67,7 +69,7 @@ func (r *Receiver) View(ctx context.Context, fn func(*Tx) error) error {
 
 // passOn panics as the app's function did, now that its transaction is over.
 func (r *Receiver) passOn(panicked *callback.Panic) error {
-	r.log.Error("a function did not return from its transaction", "error", panicked, "stack", panicked.Stack)
+	r.inbox.log.Error("a function did not return from its transaction", "error", panicked, "stack", panicked.Stack)
 	if panicked.Goexit {
 		return fmt.Errorf("updating the store: %w", panicked)
 	}
@@ -76,8 +78,9 @@ func (r *Receiver) passOn(panicked *callback.Panic) error {
 
 // BumpBolt is [Tx.Bump] for code that has a real transaction on the receiver's database.
 func (r *Receiver) BumpBolt(tx *bbolt.Tx, resource string) (version uint64, err error) {
-	err = r.store.Borrow(tx, func(stx *store.Tx) error {
-		borrowed := newTx(r.life, stx)
+	err = r.inbox.store.Borrow(tx, func(b *batch) error {
+		borrowed := b.begin(r.inbox.life)
+		defer borrowed.end(true)
 		version = borrowed.Bump(resource)
 		return borrowed.err
 	})

@@ -4,88 +4,55 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/callback"
-	"github.com/localhandoff/handoff/internal/files"
+	"github.com/localhandoff/handoff/internal/fault"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/wire"
 )
 
-// A verdict is how one call of a handler ended. It holds only plain values, since
-// the methods of a handler's error are the app's code too, and may do anything.
-type verdict struct {
-	ending  ending
-	body    []byte        // of a success
-	code    string        // of a rejection
-	message string        // of anything but a success
-	wait    time.Duration // that the handler asked for
-	stack   string        // of a panic
+// verdictOf reads what a handler has returned. It runs the methods of the result
+// and the error, so it belongs inside the guard that the handler ran in.
+func verdictOf[R any](result R, err error) rules.Verdict {
+	if err != nil {
+		return verdictOfError(err)
+	}
+	body, err := wire.Marshal(result, wire.MaxBody)
+	if err != nil {
+		return rules.Verdict{Ending: rules.Bug, Message: "the handler's result: " + err.Error()}
+	}
+	return rules.Verdict{Ending: rules.Succeeded, Body: body}
 }
 
-type ending int
-
-const (
-	notCalled ending = iota
-	succeeded
-	refused      // by its own Reject, so it had no effect
-	putOff       // by its own Retry, so it had no effect
-	passingFault // the system lacks something for now
-	failed       // with any other error
-	buggy        // no waiting mends it: a panic, or a result that cannot be sent
-)
-
-// verdictOf reads a handler's error. It runs the error's methods, so it belongs
-// inside the guard that the handler ran in.
-func verdictOf(err error) verdict {
+// verdictOfError takes a Retry or Rejection for the handler's own only if it has no
+// ID. One that has is another operation's answer.
+func verdictOfError(err error) rules.Verdict {
 	if value := reflect.ValueOf(err); value.Kind() == reflect.Pointer && value.IsNil() {
-		return verdict{ending: buggy, message: fmt.Sprintf("the handler's error is a nil %T; return a plain nil for success", err)}
+		return rules.Verdict{Ending: rules.Bug, Message: fmt.Sprintf("the handler's error is a nil %T; return a plain nil for success", err)}
 	}
-	if later, found := findError(err, func(e *handoff.RetryError) bool { return e.ID == "" }); found {
-		v := verdict{ending: putOff, wait: later.After}
+	if later, found := fault.Find(err, func(e *handoff.RetryError) bool { return e.ID == "" }); found {
+		verdict := rules.Verdict{Ending: rules.PutOff, Wait: later.After}
 		if later.Cause != nil {
-			v.message = later.Cause.Error()
+			verdict.Message = later.Cause.Error()
 		}
-		return v
+		return verdict
 	}
-	if refusal, found := findError(err, func(e *handoff.Rejection) bool { return e.ID == "" }); found {
-		return verdict{ending: refused, code: refusal.Code, message: refusal.Message}
+	if refusal, found := fault.Find(err, func(e *handoff.Rejection) bool { return e.ID == "" }); found {
+		return rules.Verdict{Ending: rules.Rejected, Code: refusal.Code, Message: refusal.Message}
 	}
-	if willPass(err) {
-		return verdict{ending: passingFault, message: err.Error()}
-	}
-	return verdict{ending: failed, message: err.Error()}
-}
-
-func willPass(err error) bool {
 	// Another operation's final answer stays as it is, whatever fault its message quotes.
-	if _, rejected := errors.AsType[*handoff.Rejection](err); rejected || errors.Is(err, handoff.ErrForgotten) {
-		return false
+	if !isFinalAnswer(err) && fault.IsShortage(err) {
+		return rules.Verdict{Ending: rules.Shortage, Message: err.Error()}
 	}
-	_, sqlite := findError(err, isSQLiteShortage)
-	return sqlite || files.IsShortage(err)
+	return rules.Verdict{Ending: rules.Failed, Message: err.Error()}
 }
 
-func verdictOfPanic(p *callback.Panic) verdict {
-	return verdict{ending: buggy, message: p.Error(), stack: p.Stack}
+func isFinalAnswer(err error) bool {
+	_, rejected := errors.AsType[*handoff.Rejection](err)
+	return rejected || errors.Is(err, handoff.ErrForgotten)
 }
 
-// findError is like [errors.AsType], but looks on past the errors that are not wanted.
-func findError[E error](err error, wanted func(E) bool) (match E, found bool) {
-	match, found = errors.AsType[E](err)
-	if !found || wanted(match) {
-		return match, found
-	}
-	var causes []error
-	switch wrapper := err.(type) { //nolint:errorlint // this is the unwrapping
-	case interface{ Unwrap() error }:
-		causes = []error{wrapper.Unwrap()}
-	case interface{ Unwrap() []error }:
-		causes = wrapper.Unwrap()
-	}
-	for _, cause := range causes {
-		if match, found = findError(cause, wanted); found {
-			return match, true
-		}
-	}
-	return match, false
+func verdictOfPanic(p *callback.Panic) rules.Verdict {
+	return rules.Verdict{Ending: rules.Bug, Message: p.Error(), Stack: p.Stack}
 }

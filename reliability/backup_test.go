@@ -8,8 +8,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/localhandoff/handoff/internal/rig"
-	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/store/bolt"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 )
 
@@ -25,7 +25,7 @@ func TestBackupOfARunningAppCanBeRestored(t *testing.T) {
 	path := db.Path()
 	w.Must(errors.Join(s.Close(), r.Close(), db.Close()))
 
-	w.Must(errors.Join(rig.ErrOf(store.Check(w.Ctx, backup)), os.Rename(backup, path)))
+	w.Must(errors.Join(rig.ErrOf(bolt.Check(w.Ctx, backup)), os.Rename(backup, path)))
 	r, s = w.Start(func(c *receiver.Config) { c.Path = path }), w.Sender()
 	w.WantLine(w.Enqueue(s, "new"), 2)
 	w.WantJournal(r, "saved", "new")

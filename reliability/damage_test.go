@@ -16,9 +16,10 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/rig"
 	"github.com/localhandoff/handoff/internal/store"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/store/bolt"
+	"github.com/localhandoff/handoff/internal/test/rig"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/sender"
 )
 
@@ -73,7 +74,7 @@ func (s specimen) rows(t testing.TB) (rows []row) {
 				if nested := b.Bucket(key); nested != nil {
 					inner, value = nested.Cursor().First()
 				}
-				if bytes.HasPrefix(name, []byte(store.Prefix)) {
+				if bytes.HasPrefix(name, []byte(store.ReservedPrefix)) {
 					rows = append(rows, row{bytes.Clone(name), bytes.Clone(key), bytes.Clone(inner), bytes.Clone(value)})
 				}
 				return nil
@@ -91,7 +92,7 @@ func (r row) put(tx *bbolt.Tx, value []byte) error {
 }
 
 func (r row) sealed(content []byte) []byte {
-	return binary.BigEndian.AppendUint32(bytes.Clone(content), store.Checksum(store.Checksum(0, r.key), content))
+	return binary.BigEndian.AppendUint32(bytes.Clone(content), bolt.Checksum(bolt.Checksum(0, r.key), content))
 }
 
 // pages returns the numbers of the pages that start a node of the tree or the free list, by type.

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/rig"
-	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/store/bolt"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
@@ -132,7 +132,7 @@ func TestStoresOfEveryReleaseOpen(t *testing.T) {
 	for _, path := range fixtures {
 		t.Run(filepath.Base(path)+"/by drop file", func(t *testing.T) {
 			w := unpack(t, path)
-			w.Must(errors.Join(rig.ErrOf(store.Check(w.Ctx, w.InboxPath())), rig.ErrOf(store.Check(w.Ctx, w.OutboxPath()))))
+			w.Must(errors.Join(rig.ErrOf(bolt.Check(w.Ctx, w.InboxPath())), rig.ErrOf(bolt.Check(w.Ctx, w.OutboxPath()))))
 			r := resumePrinting(w)
 			w.AwaitJournal(r, slices.Concat(doneLines, droppedLines)...)
 			wantFixtureAnswers(w, r, w.Sender())

@@ -5,7 +5,7 @@ package reliability
 import (
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 const diskFull = "the disk is full"

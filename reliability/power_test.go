@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // A layout says whose files are on the disk that loses power. With both, the

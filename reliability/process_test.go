@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // A process is a running child, and what it has reported.

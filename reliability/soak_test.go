@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/internal/deaths"
-	"github.com/localhandoff/handoff/internal/rig"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/rig"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // R17: the audit takes no answer but the handler's own, so no operation has failed for being killed.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/sender"
 )
 

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/rig"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/rig"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/receiver"
 )
 

@@ -3,41 +3,73 @@ package sender
 import (
 	"context"
 	"errors"
-	"sync"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/link"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
-const (
-	// patience is how long a receiver may neither read nor answer. A slow handler
-	// loses nothing by the new connection that follows.
-	patience = 30 * time.Second
+// maxKeptFrames is the most memory that a connection keeps from one write to the next.
+const maxKeptFrames = 2 << 20
 
-	writeBytes = 128 << 10
-	loadBytes  = 1 << 20
-)
-
-// A connection has a goroutine that writes the window's operations, and one
-// that reads their answers.
+// A connection has two goroutines: the writer, which sends what the tracker plans,
+// and the reader, which gives it the answers.
 type connection struct {
-	*Sender
-	link    *link.Link
-	hangUp  context.CancelFunc
-	settled uint64 // what the receiver has been told
+	outbox   *outbox
+	recorder *recorder
+	dropper  *dropper
+	link     *link.Link
 
-	ops []wire.Op
+	// The writer's own.
+	settled uint64 // what the receiver has been told
+	ops     []wire.Op
+	frames  []byte
 }
 
-var framePool = sync.Pool{New: func() any { return new([]byte) }}
+// greet sends hello, and stores what welcome says.
+func (c *connection) greet(ctx context.Context, hello *wire.Hello) error {
+	if err := c.link.Send(hello); err != nil {
+		return err
+	}
+	c.settled = hello.Settled
+	first, err := c.link.Greeting(wire.MaxFrame)
+	if breach, ok := errors.AsType[*wire.Error](err); ok && breach.Code == wire.Timeout {
+		return fmt.Errorf("%w; has it called Serve, or is a handler stuck?", err)
+	}
+	if err != nil {
+		return err
+	}
+	o := c.outbox
+	welcome, err := rules.CheckWelcome(o.to, first)
+	if err != nil {
+		return err
+	}
+	loss := false
+	err = o.store.Write(ctx, func(b *batch) error {
+		loss = b.state.Welcome(welcome)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if loss {
+		o.log.Warn("the receiver has lost operations that it had answered", "to", o.to)
+		o.tracker.askToRecord(time.Now())
+	}
+	o.tracker.connected(welcome)
+	return nil
+}
 
-func (c *connection) run(ctx context.Context) error {
+// run starts the reader and is the writer, until either fails or ctx ends. hangUp ends ctx.
+func (c *connection) run(ctx context.Context, hangUp context.CancelFunc) error {
 	readErr := make(chan error, 1)
 	go func() {
 		readErr <- c.read(ctx)
-		c.hangUp()
+		hangUp()
 	}()
 	intact, err := c.write(ctx)
 	if !intact {
@@ -47,11 +79,11 @@ func (c *connection) run(ctx context.Context) error {
 	case err = <-readErr:
 	default:
 		defer func() {
-			c.hangUp()
+			hangUp()
 			<-readErr
 		}()
 		if intact && ctx.Err() != nil {
-			c.signOff(context.WithoutCancel(ctx))
+			c.settleAll(context.WithoutCancel(ctx))
 		}
 	}
 	if intact {
@@ -62,105 +94,116 @@ func (c *connection) run(ctx context.Context) error {
 	return err
 }
 
-// signOff settles, or a sender that never came back would leave its records behind.
-func (c *connection) signOff(ctx context.Context) {
-	if hello, err := c.hello(ctx); err == nil {
-		_ = c.send(nil, hello.Settled) // failing that, the next hello says the same
+// settleAll comes as the sender closes. One that never came back would otherwise
+// leave its records at the receiver for ever.
+func (c *connection) settleAll(ctx context.Context) {
+	if c.recorder.record(ctx) == nil {
+		_ = c.send(nil, c.outbox.tracker.stored().Settled) // failing that, the next hello says the same
 	}
 }
 
 // write returns intact unless it may have stopped inside a frame.
 func (c *connection) write(ctx context.Context) (intact bool, err error) {
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
-	var alarm time.Time // when the timer is set to fire, if it is
+	tracker := c.outbox.tracker
+	var alarm wait.Alarm
 	for ctx.Err() == nil {
-		if c.recalled() {
-			return true, errRecall
+		clear(c.ops)
+		plan, err := tracker.plan(c.ops[:0])
+		if err != nil {
+			return true, err
 		}
-		ops, settled, behind, due := c.plan()
-		if len(ops) > 0 || settled > c.settled {
-			if err := c.send(ops, settled); err != nil {
+		c.ops = plan.Ops
+		switch {
+		case len(plan.Ops) > 0 || plan.Settled > c.settled:
+			if err := c.send(plan.Ops, plan.Settled); err != nil {
 				return false, err
 			}
-			continue
-		}
-		if behind {
-			if err := c.load(loadBytes); err != nil {
+		case plan.Load:
+			if err := c.outbox.load(rules.LoadBytes); err != nil {
 				return true, err
 			}
-			continue
-		}
-		if !due.IsZero() && (alarm.IsZero() || due.Before(alarm)) {
-			alarm = due
-			timer.Reset(time.Until(due))
-		}
-		select {
-		case <-c.toSend:
-		case <-ctx.Done():
-		case <-timer.C:
-			if alarm = (time.Time{}); c.silent() {
-				return true, wire.Errorf(wire.Timeout, "no answer came within %v", patience)
-			}
+		default:
+			alarm.Wait(ctx, tracker.wakeWriter, plan.AskAt)
+			c.outbox.waitForMoreToSend(ctx)
 		}
 	}
 	return true, ctx.Err()
 }
 
-// plan returns what to send now, whether the window should be filled, and when to look again.
-func (c *connection) plan() (ops []wire.Op, settled uint64, behind bool, due time.Time) {
-	now := time.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w := &c.window
-	if w.inFlight() == 0 {
-		c.peer.heard = now
-	}
-	clear(c.ops)
-	c.ops = w.next(c.ops[:0], writeBytes, now)
-	// A settle costs the receiver a commit, unless it travels with operations.
-	if len(c.ops) > 0 || c.stored.settled == c.stored.last {
-		settled = c.stored.settled
-	}
-	if w.inFlight() > 0 {
-		due = c.peer.heard.Add(patience)
-	} else if now.Before(w.resume) {
-		due = w.resume
-	}
-	return c.ops, settled, w.loaded < c.stored.last && (w.room() >= loadBytes || w.room() > 0 && len(w.items) == 0), due
-}
-
-var errRecall = errors.New("an operation in flight was cancelled")
-
-func (c *connection) recalled() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.window.recall
-}
-
-func (c *connection) silent() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.window.inFlight() > 0 && time.Since(c.peer.heard) >= patience
-}
-
 func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
-	buffer := framePool.Get().(*[]byte)
-	defer framePool.Put(buffer)
-	frames := (*buffer)[:0]
+	frames := c.frames[:0]
 	for i := range ops {
-		if frames, err = wire.Append(frames, &ops[i]); err != nil {
+		frames, err = wire.Append(frames, &ops[i])
+		if err != nil {
 			return err
 		}
 	}
 	if settled > c.settled { // last, so that it does not arrive well before a large operation
-		if frames, err = wire.Append(frames, &wire.Settle{UpTo: settled}); err != nil {
+		frames, err = wire.Append(frames, &wire.Settle{UpTo: settled})
+		if err != nil {
 			return err
 		}
 		c.settled = settled
 	}
-	if *buffer = frames; len(frames) == 0 {
+	if len(frames) == 0 {
 		return nil
 	}
-	return c.link.Write(frames, patience)
+	if cap(frames) <= maxKeptFrames {
+		c.frames = frames
+	}
+	return c.link.Write(frames, rules.AnswerTimeout)
+}
+
+func (c *connection) read(ctx context.Context) error {
+	tracker := c.outbox.tracker
+	var answers []*wire.Result
+	dropsAreCleared := false
+	extended := time.Now()
+	for {
+		var readErr error
+		clear(answers)
+		answers, readErr = c.readBurst(answers[:0])
+
+		// A drop file that outlived its answers could run again in a wiped receiver (D4).
+		if !dropsAreCleared && slices.ContainsFunc(answers, func(r *wire.Result) bool { return r.Status.Final() }) {
+			if err := c.dropper.clear(ctx); err != nil {
+				return err
+			}
+			dropsAreCleared = true
+		}
+		takeErr := c.outbox.pacer.whileWaking(func(woken *wokenCallers) error { return tracker.take(answers, woken) })
+		if err := errors.Join(takeErr, readErr); err != nil {
+			return err
+		}
+		// A receiver that works through a backlog may answer for long without reading.
+		if time.Since(extended) > time.Second {
+			extended = time.Now()
+			c.link.Allow(rules.AnswerTimeout)
+		}
+		for tracker.tooManyAnswers() {
+			if !tracker.wakeReader.Wait(ctx) {
+				return ctx.Err()
+			}
+		}
+	}
+}
+
+// readBurst appends the next answer, and those that have arrived with it. They hold
+// even if there is an error.
+func (c *connection) readBurst(answers []*wire.Result) ([]*wire.Result, error) {
+	for len(answers) == 0 || c.link.Ready() {
+		if _, err := c.link.Size(); err != nil {
+			return answers, err
+		}
+		message, err := c.link.Read()
+		if err != nil {
+			return answers, err
+		}
+		answer, err := rules.CheckResult(message)
+		if err != nil {
+			return answers, err
+		}
+		answers = append(answers, answer)
+	}
+	return answers, nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/internal/link"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -18,98 +19,67 @@ const (
 	dropEvery = time.Second
 )
 
-// peer is what is known of the receiver.
-type peer struct {
-	connected bool
-	err       error // why not; nil before the first attempt has ended
-	kinds     []string
-	retention time.Duration
-	heard     time.Time // when the wait for the next answer began
-}
-
 // deliver keeps a connection to the receiver, and uses the drop folder while it cannot.
 func (s *Sender) deliver(ctx context.Context) {
+	o := s.outbox
 	var backoff wait.Backoff
 	var dropped time.Time
-	for {
-		began, before := time.Now(), s.answeredUpTo()
+	var alarm wait.Alarm
+	for ctx.Err() == nil {
+		began := time.Now()
+		answeredBefore := o.tracker.pending().After
 		welcomed, err := s.connect(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if s.disconnected(err); errors.Is(err, errRecall) {
+		if errors.Is(err, rules.ErrReconnect) {
+			o.tracker.disconnected(nil)
 			continue
 		}
-		if welcomed && (s.answeredUpTo() > before || time.Since(began) > wire.HelloTimeout) {
-			backoff = wait.Backoff{}
-		} else if time.Since(dropped) >= dropEvery && s.hasPending() {
+		if isNews := o.tracker.disconnected(err); isNews {
+			o.log.Debug("not connected", "to", o.to, "error", err)
+		}
+
+		pending := o.tracker.pending()
+		wasHealthy := welcomed && (pending.After > answeredBefore || time.Since(began) > wire.HelloTimeout)
+		if wasHealthy {
+			backoff.Reset()
+		} else if !pending.IsEmpty() && time.Since(dropped) >= dropEvery {
 			dropped = time.Now()
-			s.warn(ctx, "cannot leave work in the drop folder", s.drop(ctx))
+			o.warn(ctx, "cannot leave work in the drop folder", s.dropper.drop(ctx))
 		}
-		retry := time.After(backoff.Next())
+
+		retryAt := time.Now().Add(backoff.Next())
 		wait.Sleep(ctx, dialEvery)
-		select {
-		case <-retry:
-		case <-s.toSend:
-		case <-ctx.Done():
-			return
-		}
-		s.warn(ctx, "cannot read the outbox", s.load(oldestOnly))
+		alarm.Wait(ctx, o.tracker.wakeWriter, retryAt)
+		o.warn(ctx, "cannot read the outbox", o.loadHead())
 	}
-}
-
-func (s *Sender) answeredUpTo() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.window.answered
-}
-
-func (s *Sender) hasPending() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pending() > 0
-}
-
-func (s *Sender) warn(ctx context.Context, what string, err error) {
-	if err != nil && ctx.Err() == nil {
-		s.log.Warn(what, "to", s.config.To, "error", err)
-	}
-}
-
-func (s *Sender) disconnected(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.window.reconnect(); errors.Is(err, errRecall) {
-		return // the next connection follows at once
-	}
-	if s.peer.err == nil || s.peer.err.Error() != err.Error() {
-		s.log.Debug("not connected", "to", s.config.To, "error", err)
-	}
-	s.peer.connected, s.peer.err = false, err
-	s.progress.Raise()
-	s.statusChanged()
 }
 
 // connect runs one connection until it fails or ctx ends.
 func (s *Sender) connect(ctx context.Context) (welcomed bool, err error) {
-	hello, err := s.hello(ctx) // first, since it may run the app's callbacks
+	hello, err := s.recorder.hello(ctx) // first, since it may run the app's callbacks
 	if err != nil {
 		return false, err
 	}
 	dialling, cancel := context.WithTimeout(ctx, wire.HelloTimeout)
 	conn, err := s.endpoint.Dial(dialling)
-	if cancel(); err != nil {
+	cancel()
+	if err != nil {
 		return false, err
 	}
 	alive, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	c := &connection{Sender: s, link: link.New(alive, conn), hangUp: hangUp}
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() }) // ends the wait for welcome
+	c := &connection{outbox: s.outbox, recorder: s.recorder, dropper: s.dropper, link: link.New(alive, conn)}
+
+	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() }) // ends the wait for welcome
 	err = c.greet(ctx, hello)
-	if keep(); err != nil {
-		c.link.Close(err)
+	stopWatching()
+	welcomed = err == nil
+	if welcomed {
+		err = c.run(alive, hangUp)
 	} else {
-		welcomed, err = true, c.run(alive)
+		c.link.Close(err)
 	}
-	return welcomed, fmt.Errorf("connection to %s: %w", s.config.To, err)
+	return welcomed, fmt.Errorf("connection to %s: %w", s.outbox.to, err)
 }

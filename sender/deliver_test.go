@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/rig"
+	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
 )

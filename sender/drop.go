@@ -1,17 +1,15 @@
 package sender
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -19,203 +17,182 @@ import (
 // operation. That is far below the limit, to keep memory low and Cancel quick.
 const dropBytes = 4 << 20
 
-func (s *Sender) ownDrops() ([]endpoint.DropFile, error) {
-	files, err := s.endpoint.Drops()
-	return slices.DeleteFunc(files, func(f endpoint.DropFile) bool { return f.Outbox != s.identity }), err
+// A dropper keeps the outbox's files in the receiver's drop folder. Those hold
+// copies: an operation that has been dropped is still pending.
+type dropper struct {
+	outbox   *outbox
+	recorder *recorder
+	endpoint *endpoint.Endpoint
+	identity rules.OutboxID
+
+	mu        sync.Mutex // guards the files, and these:
+	listAfter time.Time  // when the folder is next worth searching for files that were set aside
+	verified  bool       // the files that the outbox has noted were found there, or dropped again
+}
+
+func (d *dropper) ownFiles() ([]endpoint.DropFile, error) {
+	files, err := d.endpoint.Drops()
+	return slices.DeleteFunc(files, func(f endpoint.DropFile) bool { return f.Outbox != d.identity }), err
+}
+
+// verifyAndDrop is drop, and also looks again for files that have been lost.
+func (d *dropper) verifyAndDrop(ctx context.Context) error {
+	d.mu.Lock()
+	d.verified = false
+	d.mu.Unlock()
+	return d.drop(ctx)
 }
 
 // drop leaves the pending operations that are in no file yet where the receiver will find them.
-func (s *Sender) drop(ctx context.Context) error {
-	if !s.hasPending() {
+func (d *dropper) drop(ctx context.Context) error {
+	if d.outbox.tracker.pending().IsEmpty() {
 		return nil
 	}
-	hello, err := s.hello(ctx)
+	hello, err := d.recorder.hello(ctx)
 	if err != nil {
 		return err
 	}
-	s.dropping.Lock()
-	defer s.dropping.Unlock()
-	missing, err := s.reviewDrops(ctx)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	missing, err := d.review(ctx)
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	missing = append(missing, span{s.stored.dropped, s.stored.last})
-	s.mu.Unlock()
+	state := d.outbox.tracker.stored()
+	missing = append(missing, rules.Span{After: state.Dropped, Last: state.Last})
+
 	published := false
 	defer func() {
 		if published {
-			s.knock(ctx)
+			d.wakeReceiver(ctx)
 		}
 	}()
-	for _, gap := range missing {
-		for after := max(gap.after, hello.Settled); after < gap.last; {
+	for _, span := range missing {
+		span.After = max(span.After, hello.Settled)
+		for !span.IsEmpty() {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
 			published = true
-			if after, err = s.dropSome(ctx, hello, after, gap.last); err != nil {
+			span.After, err = d.dropFile(ctx, hello, span)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	s.dropsVerified = true
+	d.verified = true
 	return nil
 }
 
-// reviewDrops returns the work that was dropped and must be dropped again. It
-// looks for lost files only when the sender starts and closes: a receiver need not
-// leave receipts, and would otherwise be given the same work without end.
-func (s *Sender) reviewDrops(ctx context.Context) (missing []span, err error) {
+// review returns the work that was dropped and must be dropped again. It looks for
+// lost files only when the sender starts and closes: a receiver need not leave
+// receipts, and would otherwise be given the same work without end.
+func (d *dropper) review(ctx context.Context) (missing []rules.Span, err error) {
 	began := time.Now()
-	if s.dropsVerified && began.Before(s.listAfter) {
+	if d.verified && began.Before(d.listAfter) {
 		return nil, nil
 	}
-	files, err := s.ownDrops()
+	files, err := d.ownFiles()
 	if err != nil {
 		return nil, err
 	}
 	// An app that stays open can leave thousands of files, so listing gets only a small share of its time.
-	s.listAfter = began.Add(time.Duration(len(files)) * 10 * time.Millisecond)
+	d.listAfter = began.Add(time.Duration(len(files)) * 10 * time.Millisecond)
 	if slices.ContainsFunc(files, func(f endpoint.DropFile) bool { return f.Bad }) {
-		return nil, s.removeDrops(ctx, files)
+		return nil, d.remove(ctx, files)
 	}
-	if s.dropsVerified {
+	if d.verified {
 		return nil, nil
 	}
-	notes, complete, err := s.readDropNotes(ctx)
+
+	var notes []rules.DropNote
+	var state rules.State
+	err = d.outbox.store.Read(ctx, func(tx store.OutboxTx) error {
+		notes = tx.DropNotes()
+		state = tx.State()
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	if !complete {
-		return nil, s.removeDrops(ctx, files)
+	if !state.NotesAreComplete(notes) {
+		return nil, d.remove(ctx, files)
+	}
+	sizes := map[uint64]int64{}
+	for _, f := range files {
+		sizes[f.Stamp] = max(sizes[f.Stamp], f.Size)
 	}
 	// The receiver writes the receipt before it deletes a file. Reading it after the
 	// listing therefore accounts for every finished file that the listing lacks.
-	return uncovered(notes, files, s.endpoint.Receipt(s.identity)), nil
+	return rules.Uncovered(notes, sizes, d.endpoint.Receipt(d.identity)), nil
 }
 
-func (s *Sender) dropSome(ctx context.Context, hello *wire.Hello, after, upTo uint64) (last uint64, err error) {
-	items, err := s.readSome(after, upTo, dropBytes)
+// dropFile puts the first of a span's operations in one file, and returns the last stamp there.
+func (d *dropper) dropFile(ctx context.Context, hello *wire.Hello, span rules.Span) (last uint64, err error) {
+	ops, err := d.outbox.readPending(span, dropBytes)
 	if err != nil {
 		return 0, err
 	}
 	messages := []wire.Message{hello}
-	for _, it := range items {
-		messages, last = append(messages, new(outgoing(it, hello.Settled))), it.Stamp
+	for _, op := range ops {
+		messages = append(messages, new(op.Outgoing(hello.Settled)))
 	}
-	file, err := s.publish(items[0].Stamp, messages)
+	file, err := d.publish(ops[0].Stamp, messages)
 	if err != nil {
 		return 0, err
 	}
 	// A file that is published must be noted, or Close would drop its operations again.
-	return last, s.update(context.WithoutCancel(ctx), func(o *outbox) error {
-		o.noteDrop(dropNote{first: file.Stamp, last: last, size: file.Size})
+	note := rules.DropNote{First: file.Stamp, Last: ops[len(ops)-1].Stamp, Size: file.Size}
+	return note.Last, d.outbox.store.Write(context.WithoutCancel(ctx), func(b *batch) error {
+		b.Tx.PutDropNote(note)
+		b.state.Dropped = max(b.state.Dropped, note.Last)
 		return nil
 	})
 }
 
-func (s *Sender) publish(first uint64, messages []wire.Message) (endpoint.DropFile, error) {
+func (d *dropper) publish(first uint64, messages []wire.Message) (endpoint.DropFile, error) {
 	data, err := wire.Append(nil, messages...)
 	if err != nil {
 		return endpoint.DropFile{}, err
 	}
-	file, err := s.endpoint.PublishDrop(s.identity, first, data)
+	file, err := d.endpoint.PublishDrop(d.identity, first, data)
 	if err != nil {
-		return file, fmt.Errorf("leaving work for %s: %w", s.config.To, err)
+		return file, fmt.Errorf("leaving work for %s: %w", d.outbox.to, err)
 	}
 	return file, nil
 }
 
-// knock makes a receiver that is running, or has just started, look at its drop folder.
-func (s *Sender) knock(ctx context.Context) {
+// wakeReceiver makes one that is running, or has just started, look at its drop folder.
+func (d *dropper) wakeReceiver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
-	if conn, err := s.endpoint.Dial(ctx); err == nil {
+	if conn, err := d.endpoint.Dial(ctx); err == nil {
 		_ = conn.Close()
 	}
 }
 
-// clearDrops durably deletes the outbox's files, and its receipt.
-func (s *Sender) clearDrops(ctx context.Context) error {
-	s.dropping.Lock()
-	defer s.dropping.Unlock()
-	files, err := s.ownDrops()
+// clear durably deletes the outbox's files, and its receipt.
+func (d *dropper) clear(ctx context.Context) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	files, err := d.ownFiles()
 	if err != nil {
 		return err
 	}
-	return s.removeDrops(ctx, files)
+	return d.remove(ctx, files)
 }
 
-// removeDrops first forgets that the operations were dropped. After a crash in
-// between they are dropped twice, where the other order would never drop them again.
-func (s *Sender) removeDrops(ctx context.Context, files []endpoint.DropFile) error {
-	err := s.update(ctx, func(o *outbox) error {
-		o.forgetDrops()
+// remove first forgets that the operations were dropped. After a crash in between
+// they are dropped twice, where the other order would never drop them again.
+func (d *dropper) remove(ctx context.Context, files []endpoint.DropFile) error {
+	err := d.outbox.store.Write(ctx, func(b *batch) error {
+		b.Tx.DeleteDropNotes()
+		b.state.Dropped = 0
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	s.warn(ctx, "cannot delete a receipt", s.endpoint.RemoveReceipt(s.identity)) // if it stays, it is still true
-	return s.endpoint.RemoveDrops(files...)
-}
-
-// cancelInDrops replaces each file that holds the operation. After a crash or a
-// restore there can be more than one.
-func (s *Sender) cancelInDrops(ctx context.Context, id string, stamp uint64) error {
-	s.dropping.Lock()
-	defer s.dropping.Unlock()
-	files, err := s.ownDrops()
-	if err != nil {
-		return err
-	}
-	for _, f := range files {
-		if f.Bad || f.Stamp > stamp {
-			continue
-		}
-		messages, err := s.readCancelled(f, id, stamp)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, handoff.ErrDamaged) || err == nil && messages == nil {
-			continue // the receiver has finished it or will not run it, or it needs no change
-		}
-		if err == nil {
-			_, err = s.publish(f.Stamp, messages)
-		}
-		if err == nil {
-			err = s.endpoint.RemoveDrops(f)
-		}
-		if err != nil {
-			return err
-		}
-		s.knock(ctx)
-	}
-	return nil
-}
-
-// readCancelled returns the file's messages with the operation cancelled, or nil if that is no change.
-func (s *Sender) readCancelled(f endpoint.DropFile, id string, stamp uint64) (messages []wire.Message, err error) {
-	file, err := s.endpoint.OpenDrop(f)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data := make([]byte, f.Size)
-	if _, err := io.ReadFull(file, data); err != nil || !bytes.Contains(data, []byte(id)) {
-		return nil, err
-	}
-	changed := false
-	for in := wire.NewReader(bytes.NewReader(data)); ; {
-		m, err := in.Read(wire.MaxFrame)
-		if errors.Is(err, io.EOF) && changed {
-			return messages, nil
-		} else if errors.Is(err, io.EOF) {
-			return nil, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Name, err)
-		}
-		if op, ok := m.(*wire.Op); ok && op.Stamp == stamp && op.ID == id && !op.Cancel {
-			op.Cancel, changed = true, true
-		}
-		messages = append(messages, m)
-	}
+	d.outbox.warn(ctx, "cannot delete a receipt", d.endpoint.RemoveReceipt(d.identity)) // if it stays, it is still true
+	return d.endpoint.RemoveDrops(files...)
 }

@@ -2,15 +2,13 @@ package sender
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/outcome"
+	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -59,65 +57,77 @@ func (e Entry) DecodeResult(v any) error {
 }
 
 // entryOf copies what the sender may still send or store.
-func entryOf(it *item) Entry {
-	e := Entry{ID: handoff.ID(it.ID), Kind: it.Kind}
-	if len(it.Payload) > 0 {
-		e.Payload = slices.Clone(it.Payload)
+func entryOf(op *rules.Operation) Entry {
+	e := Entry{ID: handoff.ID(op.ID), Kind: op.Kind}
+	if len(op.Payload) > 0 {
+		e.Payload = slices.Clone(op.Payload)
 	}
-	if r := it.result; r != nil {
-		e.Err, e.Version, e.Replayed, e.Result = outcome.Err(r), outcome.Version(r), r.Replayed, slices.Clone(r.Body)
-	} else {
-		e.Err, e.Cancelled = handoff.ErrPending, it.Cancel
+	if op.Result == nil {
+		e.Err = handoff.ErrPending
+		e.Cancelled = op.Cancel
+		return e
 	}
+	e.Err = outcome.Err(op.Result)
+	e.Version = outcome.Version(op.Result)
+	e.Replayed = op.Result.Replayed
+	e.Result = slices.Clone(op.Result.Body)
 	return e
 }
 
 // Get returns the operation with that ID, or [handoff.ErrNotFound]. A finished
 // one is there for the retention period.
-func (s *Sender) Get(id handoff.ID) (entry Entry, err error) {
-	unstored := s.answersNotStored()
-	err = s.store.View(context.Background(), func(tx *store.Tx) error {
-		row, err := find(tx, id)
+func (s *Sender) Get(id handoff.ID) (Entry, error) {
+	op, err := s.outbox.read(id)
+	if err == nil && op.Result == nil {
+		// The store does not know of an answer until that is committed.
+		switch place, answered := s.outbox.tracker.locate(op.Stamp); place {
+		case rules.Answered:
+			op = answered
+		case rules.Settled: // just now
+			op, err = s.outbox.read(id)
+		default:
+		}
+	}
+	if err != nil {
+		return Entry{}, err
+	}
+	return entryOf(op), nil
+}
+
+// read returns an operation as the store has it, with its payload if that is kept.
+func (o *outbox) read(id handoff.ID) (op *rules.Operation, err error) {
+	err = o.store.Read(context.Background(), func(tx store.OutboxTx) error {
+		entry, err := find(tx, id)
 		if err != nil {
 			return err
 		}
-		it := &item{Op: wire.Op{ID: string(id), Kind: row.kind}, result: row.result}
-		if i, found := search(unstored, row.stamp); found {
-			it = unstored[i]
-		} else if row.result == nil {
-			readQueue(tx, row.stamp-1, row.stamp, func(pending *item) bool { it = pending; return false })
-		} else if row.held {
-			it = readItem(row.stamp, tx.Rows(heldTable).Get(stampKey(row.stamp)))
-			it.result = row.result
+		op = &rules.Operation{Op: wire.Op{ID: string(id), Kind: entry.Kind, Stamp: entry.Stamp}, Result: entry.Result}
+		switch {
+		case entry.Result == nil:
+			for pending := range tx.Pending(rules.Span{After: entry.Stamp - 1, Last: entry.Stamp}) {
+				op = pending
+			}
+		case entry.Held:
+			for _, held := range readHeld(tx, entry.Stamp-1, 1) {
+				op = held
+			}
 		}
-		entry = entryOf(it)
 		return nil
 	})
-	return entry, err
-}
-
-func find(tx *store.Tx, id handoff.ID) (indexRow, error) {
-	row, found := getIndex(tx, string(id))
-	if !found {
-		return row, fmt.Errorf("operation %q: %w", id, handoff.ErrNotFound)
-	}
-	return row, nil
+	return op, err
 }
 
 // Pending yields the operations that have no final answer, oldest first. After
 // an error it stops.
 func (s *Sender) Pending() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		s.mu.Lock()
-		after, upTo := s.window.answered, s.stored.last
-		s.mu.Unlock()
-		pages(yield, func() (entries []Entry, more bool, err error) {
-			items, err := s.readSome(after, upTo, pageBytes)
-			for _, it := range items {
-				entries, after = append(entries, entryOf(it)), it.Stamp
+		for span := s.outbox.tracker.pending(); ; {
+			page, err := s.outbox.readPending(span, pageBytes)
+			if !yieldPage(yield, page, err) || len(page) == 0 {
+				return
 			}
-			return entries, len(items) > 0, err
-		})
+			span.After = page[len(page)-1].Stamp
+		}
 	}
 }
 
@@ -126,114 +136,79 @@ func (s *Sender) Pending() iter.Seq2[Entry, error] {
 // [Config.OnResult] has given their answers, or until [Sender.Dismiss].
 func (s *Sender) Refused() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		s.mu.Lock()
-		unstored, told := s.unstored, map[string]bool{}
-		for id := range maps.Values(s.told) {
-			told[id] = true
-		}
-		s.mu.Unlock()
+		answered, told := s.outbox.tracker.answered()
 		var after uint64
-		pages(yield, func() (entries []Entry, more bool, err error) {
-			err = s.store.View(context.Background(), func(tx *store.Tx) error {
-				entries, after = readHeld(tx, after, recordAt)
+		isNotListed := func(op *rules.Operation) bool {
+			_, isTold := told[op.Stamp]
+			return isTold || !op.Refused()
+		}
+		for {
+			var page []*rules.Operation
+			err := s.outbox.store.Read(context.Background(), func(tx store.OutboxTx) error {
+				page = readHeld(tx, after, rules.StoreAtCount)
 				return nil
 			})
-			if more = len(entries) > 0; !more && s.config.OnResult == nil {
-				for _, it := range unstored {
-					if it.Stamp > after && it.result.Status != wire.Accepted {
-						entries = append(entries, entryOf(it))
-					}
-				}
+			if err == nil && len(page) == 0 {
+				break
 			}
-			return slices.DeleteFunc(entries, func(e Entry) bool { return e.Err == nil || told[string(e.ID)] }), more, err
-		})
-	}
-}
-
-// pages yields entries with no transaction open, so that the loop may use the sender.
-func pages(yield func(Entry, error) bool, next func() (entries []Entry, more bool, err error)) {
-	for {
-		entries, more, err := next()
-		if err != nil {
-			yield(Entry{}, err)
-			return
-		}
-		for _, entry := range entries {
-			if !yield(entry, nil) {
+			if err == nil {
+				after = page[len(page)-1].Stamp
+			}
+			if !yieldPage(yield, slices.DeleteFunc(page, isNotListed), err) {
 				return
 			}
 		}
-		if !more {
-			return
+		// Those that are not stored yet will be held, unless they go to OnResult.
+		if !s.outbox.hasOnResult {
+			answered = slices.DeleteFunc(answered, func(op *rules.Operation) bool { return op.Stamp <= after || isNotListed(op) })
+			yieldPage(yield, answered, nil)
 		}
 	}
 }
 
-// readHeld returns up to limit held operations with stamps above after, and the last stamp read.
-func readHeld(tx *store.Tx, after uint64, limit int) (entries []Entry, last uint64) {
-	size := 0
-	tx.Rows(heldTable).Scan(stampKey(after+1), func(key, fields []byte) bool {
-		it := readItem(binary.BigEndian.Uint64(key), fields)
-		row, _ := getIndex(tx, it.ID)
-		if it.result = row.result; !row.held {
-			store.Damage("the held operation %q has no answer", it.ID)
+// yieldPage yields operations or else the error, and reports whether to go on. No
+// transaction is open meanwhile, so the loop may use the sender.
+func yieldPage(yield func(Entry, error) bool, page []*rules.Operation, err error) bool {
+	if err != nil {
+		yield(Entry{}, err)
+		return false
+	}
+	for _, op := range page {
+		if !yield(entryOf(op), nil) {
+			return false
 		}
-		entries, after, size = append(entries, entryOf(it)), it.Stamp, size+it.cost()+len(it.result.Body)
-		return len(entries) < limit && size < pageBytes
-	})
-	return entries, after
+	}
+	return true
+}
+
+// readHeld returns up to limit held operations with stamps above after, and at most a page of them.
+func readHeld(tx store.OutboxTx, after uint64, limit int) (page []*rules.Operation) {
+	size := 0
+	for op := range tx.Held(after) {
+		page = append(page, op)
+		size += op.Cost() + len(op.Result.Body)
+		if len(page) == limit || size >= pageBytes {
+			break
+		}
+	}
+	return page
 }
 
 // Dismiss takes a finished operation off the list that [Sender.Refused] gives,
 // and lets go of its payload. For a pending one it returns [handoff.ErrPending].
 func (s *Sender) Dismiss(ctx context.Context, id handoff.ID) error {
-	if err := s.record(ctx); err != nil {
+	if err := s.recorder.record(ctx); err != nil {
 		return err
 	}
-	return s.update(ctx, func(o *outbox) error {
-		row, err := find(o.tx, id)
-		if err == nil && row.result == nil {
-			err = fmt.Errorf("operation %q cannot be dismissed, only cancelled: %w", id, handoff.ErrPending)
+	return s.outbox.store.Write(ctx, func(b *batch) error {
+		entry, err := find(b.Tx, id)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			o.release(string(id))
+		if entry.Result == nil {
+			return fmt.Errorf("operation %q cannot be dismissed, only cancelled: %w", id, handoff.ErrPending)
 		}
-		return err
+		b.release(string(id))
+		return nil
 	})
-}
-
-// Cancel records a request that an operation should not run, and returns. The
-// operation's answer says whether that came in time: it is a rejection with
-// [handoff.CodeCancelled] if so. For a finished operation Cancel does nothing.
-//
-// It is too late once an external handler may have had its effect. After an error
-// the request may or may not be recorded, and repeating it is safe.
-func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
-	var row indexRow
-	err := s.update(ctx, func(o *outbox) (err error) {
-		if row, err = find(o.tx, id); err == nil && row.result == nil {
-			o.tx.Rows(cancelTable).Put(stampKey(row.stamp), nil)
-		}
-		return err
-	})
-	if errors.Is(err, store.ErrUncertain) && s.store.Err() == nil {
-		// If the commit does land, the request must reach the copies that are on their way.
-		go func() {
-			s.warn(context.Background(), "cannot finish cancelling an operation", s.Cancel(context.Background(), id))
-		}()
-		return fmt.Errorf("cancelling operation %q: %w", id, &handoff.UncertainError{Err: err})
-	}
-	if err != nil || row.result != nil {
-		return err
-	}
-	s.loading.Lock()
-	s.mu.Lock()
-	s.window.cancel(row.stamp)
-	s.mu.Unlock()
-	s.loading.Unlock()
-	s.toSend.Raise()
-	if err := s.cancelInDrops(ctx, string(id), row.stamp); err != nil {
-		return fmt.Errorf("operation %q may still run from a drop file; cancel it again: %w", id, err)
-	}
-	return nil
 }

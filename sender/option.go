@@ -75,7 +75,8 @@ func merge(options []Option, n int) (all Option, err error) {
 			if err := wire.CheckText("resource", o.resource); err != nil {
 				return all, err
 			}
-			all.resource, all.ifVersion = o.resource, o.ifVersion
+			all.resource = o.resource
+			all.ifVersion = o.ifVersion
 		case setsDeadline:
 			all.deadline = o.deadline
 		}

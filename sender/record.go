@@ -2,8 +2,7 @@ package sender
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/store"
@@ -11,194 +10,96 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-const (
-	// Answers that no commit has taken along by then get one of their own. With
-	// the commit's own time, that is within the protocol's 50 ms.
-	recordWithin = 30 * time.Millisecond
-	// So do this many, or any that keep a backlog out of the window.
-	recordAt = 4096
-)
+// checkAppCommitAfter is how long the app's commit gets to report itself.
+const checkAppCommitAfter = 100 * time.Millisecond
 
-// keepRecords stores answers that no enqueue's commit has taken along, and
-// offers the app what it has yet to be told.
-func (s *Sender) keepRecords(ctx context.Context) {
+// A recorder stores the answers that no enqueue's commit has taken along, and offers
+// the app what it has yet to be told. It has a goroutine, and others may call record.
+type recorder struct {
+	outbox         *outbox
+	appHasEnqueued atomic.Bool // in a transaction of its own, since the last check
+
+	turn      chan struct{} // a lock for which a context can stop waiting; it guards:
+	callbacks callbacks
+}
+
+func (r *recorder) run(ctx context.Context) {
+	tracker := r.outbox.tracker
+	tracker.askToRecord(time.Now()) // earlier runs may have left something for the callbacks
 	var backoff wait.Backoff
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		select {
-		case <-timer.C:
-		case <-s.toRecord:
-		case <-ctx.Done():
-			return
-		case <-s.store.Stopped():
-			s.end(s.store.Err())
-			s.stop()
-			return
-		}
-		if left := s.untilRecordIsDue(); left > 0 {
-			timer.Reset(left)
+	var alarm wait.Alarm
+	for ctx.Err() == nil {
+		now, later := tracker.takeRecordTurn()
+		if !now {
+			alarm.Wait(ctx, tracker.wakeRecorder, later)
 			continue
 		}
-		err := s.record(ctx)
-		if s.warn(ctx, "cannot store answers", err); err != nil {
-			wait.Sleep(ctx, backoff.Next())
-			timer.Reset(0)
+		err := r.checkAppCommits(ctx)
+		if err == nil {
+			err = r.record(ctx)
+		}
+		if err == nil {
+			backoff.Reset()
 			continue
 		}
-		backoff = wait.Backoff{}
-		if again := s.offers.retryIn(); again > 0 {
-			timer.Reset(again)
-		}
-		s.tidyAfterBacklog()
+		r.outbox.warn(ctx, "cannot store answers", err)
+		wait.Sleep(ctx, backoff.Next())
+		tracker.askToRecord(time.Now())
 	}
 }
 
-// tidyAfterBacklog has the store look at its free space, once much has drained and nothing is left.
-func (s *Sender) tidyAfterBacklog() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.drained >= windowBytes && s.pending() == 0 {
-		s.drained = 0
-		s.store.Tidy()
+// expectAppCommit follows EnqueueTx. The app's commit may succeed and yet not report
+// itself, as when another of its OnCommit functions panics first.
+func (r *recorder) expectAppCommit() {
+	if !r.appHasEnqueued.Swap(true) {
+		r.outbox.tracker.askToRecord(time.Now().Add(checkAppCommitAfter))
 	}
 }
 
-func (s *Sender) untilRecordIsDue() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	left := recordWithin - time.Since(s.oldest)
-	s.timed = !s.oldest.IsZero() && !s.pressing() && left > 0
-	if !s.timed {
-		return 0
+// checkAppCommits runs an empty job, since every batch brings the tracker up to date.
+func (r *recorder) checkAppCommits(ctx context.Context) error {
+	if !r.appHasEnqueued.Swap(false) {
+		return nil
 	}
-	return left
+	err := r.outbox.store.Write(ctx, func(*batch) error { return nil })
+	if err != nil {
+		r.appHasEnqueued.Store(true)
+	}
+	return err
 }
 
-func (s *Sender) pressing() bool {
-	w := &s.window
-	return s.urgent || s.answerBytes >= windowBytes/2 || len(s.unstored) >= recordAt || len(s.unstored) > 0 && w.room() < loadBytes && w.loaded < s.stored.last && len(s.unstored) >= len(w.items)
-}
-
-// recordSoon notes that there may be something to store.
-func (s *Sender) recordSoon(now time.Time) {
-	if s.oldest.IsZero() && len(s.unstored)+len(s.told) > 0 {
-		s.oldest = now
-		if !s.timed {
-			s.toRecord.Raise()
-		}
-	}
-	if s.pressing() {
-		s.toRecord.Raise()
-	}
-}
-
-// record stores all answers that have been taken, and offers them to the app.
-func (s *Sender) record(ctx context.Context) error {
-	if err := store.Usable(ctx); err != nil {
+// record stores all answers that have come, and offers them to the app.
+func (r *recorder) record(ctx context.Context) error {
+	if err := store.CheckContext(ctx); err != nil {
 		return err
 	}
 	select {
-	case s.recording <- struct{}{}:
-		defer func() { <-s.recording }()
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := s.offerHeld(ctx); err != nil {
+	if err := r.callbacks.catchUp(ctx); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	waiting := !s.oldest.IsZero()
-	s.mu.Unlock()
-	if !waiting {
-		return s.store.Err()
+	if !r.outbox.tracker.hasAnswersToStore() {
+		return r.outbox.store.Err()
 	}
-	if offered, err := s.offerAnswers(ctx); offered || err != nil {
+	if stored, err := r.callbacks.offerAnswers(ctx); stored || err != nil {
 		return err
 	}
-	return s.update(ctx, func(o *outbox) error {
-		o.withAnswer = true
+	return r.outbox.store.Write(ctx, func(b *batch) error {
+		b.storeAnswers(false)
 		return nil
 	})
 }
 
-// answersNotStored returns a snapshot that does not change.
-func (s *Sender) answersNotStored() []*item {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.unstored
-}
-
-// recordAnswers writes the answers that are waiting. Unless they are consumed in
-// this transaction, it holds those of which the app has yet to be told.
-func (o *outbox) recordAnswers(consumed bool) {
-	s := o.sender
-	s.mu.Lock()
-	items := s.unstored
-	var told map[uint64]string
-	if len(s.told) > 0 {
-		told = maps.Clone(s.told)
+// hello stores the answers first. If the receiver has been restored since it gave
+// them, hello.settled is what reveals that (S11).
+func (r *recorder) hello(ctx context.Context) (*wire.Hello, error) {
+	if err := r.record(ctx); err != nil {
+		return nil, err
 	}
-	s.mu.Unlock()
-	o.recorded, o.released = items, slices.Collect(maps.Keys(told))
-	for stamp, id := range told {
-		if stamp <= o.settled {
-			o.release(id)
-		}
-	}
-	if len(items) == 0 {
-		return
-	}
-	for _, it := range items {
-		refused := it.result.Status != wire.Accepted
-		row := indexRow{stamp: it.Stamp, fingerprint: it.fingerprint, kind: it.Kind, result: it.result, age: o.tx.Age()}
-		if row.held = !consumed && (o.watched || refused) && told[it.Stamp] == ""; row.held {
-			o.tx.Rows(heldTable).Put(stampKey(it.Stamp), it.appendFields(o.tx.Buffer(it.rowSize())))
-			if refused {
-				o.refused++
-			} else if s.config.OnResult == nil {
-				o.unseen.count++
-				o.unseen.bytes += uint64(len(it.Payload))
-			}
-		}
-		row.put(o.tx, it.ID)
-		o.settled, o.finished, o.bytes = it.Stamp, o.finished+1, o.bytes-uint64(len(it.Payload))
-	}
-	if o.settled == o.last {
-		o.bytes = 0 // the size of a damaged entry is not known
-	}
-	o.trim(queueTable)
-	o.trim(cancelTable)
-}
-
-// release lets go of a finished operation's payload, if that is held.
-func (o *outbox) release(id string) {
-	row, _ := getIndex(o.tx, id)
-	if !row.held {
-		return
-	}
-	if row.held = false; row.result.Status != wire.Accepted {
-		o.refused--
-	}
-	row.put(o.tx, id)
-	o.tx.Rows(heldTable).Delete(stampKey(row.stamp))
-}
-
-// forget takes out of memory what has been stored.
-func (s *Sender) forget(recorded []*item, released []uint64) {
-	if len(recorded)+len(released) == 0 {
-		return
-	}
-	for _, it := range recorded {
-		s.window.bytes -= it.cost()
-		s.answerBytes -= len(it.result.Body) + len(it.result.Message)
-		s.drained += int64(it.cost())
-	}
-	for _, stamp := range released {
-		delete(s.told, stamp)
-	}
-	s.unstored = append([]*item(nil), s.unstored[len(recorded):]...) // others hold snapshots of the old one
-	s.oldest, s.urgent = time.Time{}, s.urgent && len(s.unstored) > 0
-	s.recordSoon(time.Now())
-	s.hasRoom.Raise()
+	state := r.outbox.tracker.stored()
+	return state.Hello(r.outbox.from, r.outbox.to), nil
 }

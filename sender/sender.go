@@ -16,23 +16,18 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/callback"
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/store"
-	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
-const (
-	openWait  = 10 * time.Second       // for an outbox that another process holds
-	closeWait = 500 * time.Millisecond // for answers, before work is left in the drop folder
-)
+// closeWait is how long Close waits for answers, before it leaves work in the drop folder.
+const closeWait = 500 * time.Millisecond
 
 // Config describes a sender. Only Name and To are needed.
 type Config struct {
@@ -78,45 +73,15 @@ type Config struct {
 
 // A Sender delivers one app's operations to one receiver. It is safe for concurrent use.
 type Sender struct {
-	config   Config
-	log      *slog.Logger
-	store    *store.Store
-	endpoint *endpoint.Endpoint
-	identity [16]byte
+	outbox   *outbox
+	endpoint *endpoint.Endpoint // the receiver's
+	recorder *recorder
+	dropper  *dropper
+	reporter reporter
 
-	closed    atomic.Bool // to new operations
-	stop      context.CancelFunc
-	tasks     sync.WaitGroup
-	close     func() error
-	callbacks callback.Queue
-
-	toSend    wait.Signal   // there may be something to send
-	toRecord  wait.Signal   // there may be something to store
-	hasRoom   wait.Signal   // answers have been stored
-	progress  wait.Signal   // Close may have waited long enough
-	recording chan struct{} // a lock for which a context can stop waiting
-	offers    offers
-	loading   sync.Mutex // keeps Cancel out between reading the queue and filling the window
-
-	dropping      sync.Mutex // guards the outbox's files in the drop folder, and these:
-	listAfter     time.Time  // when that folder is next worth searching for files that were set aside
-	dropsVerified bool       // the files that the outbox has noted were found there, or dropped again
-
-	mu          sync.Mutex
-	stored      state // as of the last commit
-	window      window
-	unstored    []*item // answered, and not yet recorded
-	waiters     map[uint64]*waiter
-	told        map[uint64]string // refusals that Wait has returned and that are not yet released, by stamp
-	oldest      time.Time         // when the first of unstored or told came
-	urgent      bool              // OnResult is waiting for some of unstored
-	timed       bool              // keepRecords has set its timer, and needs no signal
-	answerBytes int               // in the bodies and messages of unstored
-	drained     int64             // bytes finished since the store was last tidied
-	peer        peer
-	reported    reported
-	callbackErr error
-	ended       error // why no more answers will come
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+	close func() error // shutDown, once
 }
 
 // Open opens the outbox, and starts to deliver what it holds. The receiver need
@@ -124,72 +89,55 @@ type Sender struct {
 // until ctx's deadline, or 10 seconds if there is none, and then fails with
 // [handoff.ErrInUse].
 func Open(ctx context.Context, config Config) (*Sender, error) {
-	config.MaxPending = cmp.Or(config.MaxPending, 1_000_000)
-	config.MaxPendingBytes = cmp.Or(config.MaxPendingBytes, 1<<30)
-	s := &Sender{
-		config: config, toSend: wait.NewSignal(), toRecord: wait.NewSignal(), progress: wait.NewSignal(), hasRoom: wait.NewSignal(),
-		recording: make(chan struct{}, 1), waiters: map[uint64]*waiter{}, told: map[uint64]string{},
-	}
-	if err := s.open(ctx); err != nil {
-		if s.store != nil {
-			err = errors.Join(err, s.store.Abort())
-		}
+	s, err := open(ctx, config)
+	if err != nil {
 		return nil, fmt.Errorf("opening the sender: %w", err)
 	}
 	life, stop := context.WithCancel(context.Background())
-	s.stop, s.close = stop, sync.OnceValue(s.shutDown)
-	s.store.Start()
+	s.stop = stop
+	s.close = sync.OnceValue(s.shutDown)
+	s.reporter.start(s.outbox, config.OnStatus)
+	s.outbox.store.Start()
 	s.tasks.Go(func() { s.deliver(life) })
-	s.tasks.Go(func() { s.keepRecords(life) })
+	s.tasks.Go(func() { s.recorder.run(life) })
+	s.tasks.Go(func() { s.stopWithStore(life) })
 	return s, nil
 }
 
-func (s *Sender) open(ctx context.Context) error {
-	c := s.config
-	if c.MaxPending < 0 || c.MaxPendingBytes < 0 {
-		return errors.New("MaxPending and MaxPendingBytes must not be negative")
+func open(ctx context.Context, config Config) (*Sender, error) {
+	if err := wire.CheckName(config.Name); err != nil {
+		return nil, fmt.Errorf("Config.Name: %w", err)
 	}
-	if err := wire.CheckName(c.Name); err != nil {
-		return fmt.Errorf("Config.Name: %w", err)
-	}
-	root, err := endpoint.Root(c.Dir)
+	root, err := endpoint.Root(config.Dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if s.endpoint, err = endpoint.New(root, c.To); err != nil {
-		return fmt.Errorf("Config.To: %w", err)
-	}
-	if c.Path == "" && c.DB == nil {
-		if _, err := endpoint.DataDir(root, c.Name); err != nil {
-			return err
-		}
-		c.Path = endpoint.OutboxPath(root, c.Name, c.To)
-	}
-	patience := openWait
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = time.Until(deadline)
-	}
-	s.store, err = store.Open(ctx, store.Options{
-		Path: c.Path, DB: c.DB, Wait: patience,
-		Name: "outbox:" + c.Name + ":" + c.To, Tables: tables, Init: newOutbox, Reload: s.reload, Prune: s.prune,
-		Retention: c.Retention, Now: c.Now, Log: c.Logger,
-	})
+	receiver, err := endpoint.New(root, config.To)
 	if err != nil {
-		return err
+		return nil, fmt.Errorf("Config.To: %w", err)
 	}
-	s.log, s.callbacks.Log = s.store.Log, s.store.Log
-	err = s.update(ctx, func(o *outbox) error {
-		if c.OnResult != nil {
-			o.watched, o.unseen = true, tally{}
-		}
-		return nil
-	})
+	o, err := openOutbox(ctx, root, config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.identity, s.offers.behind = s.stored.identity, true
-	s.window = window{answered: s.stored.settled, loaded: s.stored.settled, count: s.stored.finished}
-	return s.load(oldestOnly)
+	s := &Sender{outbox: o, endpoint: receiver}
+	s.recorder = &recorder{
+		outbox:    o,
+		turn:      make(chan struct{}, 1),
+		callbacks: callbacks{outbox: o, sender: s, onResult: config.OnResult, onLost: config.OnLost},
+	}
+	s.dropper = &dropper{outbox: o, recorder: s.recorder, endpoint: receiver, identity: o.tracker.stored().Identity}
+	return s, nil
+}
+
+// stopWithStore ends all waiting and sending if the store fails.
+func (s *Sender) stopWithStore(life context.Context) {
+	select {
+	case <-life.Done():
+	case <-s.outbox.store.Stopped():
+		s.outbox.tracker.end(s.outbox.store.Err())
+		s.stop()
+	}
 }
 
 // Close stops the sender. It gives a running receiver half a second to answer
@@ -205,29 +153,29 @@ func (s *Sender) open(ctx context.Context) error {
 //
 // Called from inside a handler or a transaction's callback, it returns [handoff.ErrNested].
 func (s *Sender) Close() error {
-	if store.Committing() {
+	if store.HasWriteLock() {
 		return fmt.Errorf("closing the sender: %w", handoff.ErrNested)
 	}
 	err := s.close()
-	s.callbacks.Drain()
+	s.reporter.calls.Drain()
 	return err
 }
 
 func (s *Sender) shutDown() error {
-	s.linger()
+	o := s.outbox
+	s.waitForLastAnswers()
 	s.stop()
 	s.tasks.Wait()
 	ctx := context.Background()
-	err := s.record(ctx)
-	s.closed.Store(true)
-	// This also waits for a transaction that has enqueued and is still committing.
-	err = cmp.Or(s.update(ctx, func(*outbox) error { return nil }), err)
+	recordErr := s.recorder.record(ctx)
+	o.closed.Store(true)
+	// An empty job waits for a transaction that has enqueued and is still committing.
+	err := cmp.Or(o.store.Write(ctx, func(*batch) error { return nil }), recordErr)
 	if err == nil {
-		s.dropsVerified = false
-		err = s.drop(ctx)
+		err = s.dropper.verifyAndDrop(ctx)
 	}
-	s.end(handoff.ErrClosed)
-	err = errors.Join(err, s.store.Close())
+	o.tracker.end(handoff.ErrClosed)
+	err = errors.Join(err, o.store.Close())
 	switch {
 	case errors.Is(err, handoff.ErrStopped): // its file may be gone
 		return fmt.Errorf("closing the sender: %w", err)
@@ -237,21 +185,15 @@ func (s *Sender) shutDown() error {
 	return nil
 }
 
-// linger waits for answers that are about to come.
-func (s *Sender) linger() {
-	for limit := time.After(closeWait); ; {
-		s.mu.Lock()
-		hopeful := s.pending() > 0 && s.ended == nil && s.peer.err == nil && s.window.why == nil
-		s.mu.Unlock()
-		if !hopeful {
-			return
-		}
+// waitForLastAnswers waits for those that are about to come.
+func (s *Sender) waitForLastAnswers() {
+	tracker := s.outbox.tracker
+	limit := time.After(closeWait)
+	for tracker.expectsAnswers() {
 		select {
-		case <-s.progress:
+		case <-tracker.wakeClose:
 		case <-limit:
 			return
 		}
 	}
 }
-
-func (s *Sender) pending() int { return int(s.stored.enqueued - s.window.count) }

@@ -3,11 +3,12 @@ package sender
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/callback"
 	"github.com/localhandoff/handoff/internal/outcome"
-	"github.com/localhandoff/handoff/wire"
 )
 
 // Status is what an app shows of its outbox, and decides by.
@@ -38,57 +39,59 @@ type Status struct {
 }
 
 // Status returns the state of the outbox and the connection. It does not wait.
-func (s *Sender) Status() Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *Sender) Status() Status { return s.outbox.tracker.status() }
+
+func (t *tracker) status() Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	status := Status{
-		Connected: s.peer.connected, Err: s.peer.err, Pending: s.pending(), Refused: s.refused(),
-		Lost: s.stored.lostUntold, CallbackErr: s.callbackErr, Kinds: slices.Clone(s.peer.kinds), Retention: s.peer.retention,
+		Connected:   t.peer.connected,
+		Err:         t.peer.err,
+		Pending:     t.window.PendingCount(),
+		Refused:     t.window.RefusedCount(t.hasOnResult),
+		Lost:        t.window.Stored().LostUntold,
+		CallbackErr: t.callbackErr,
+		Kinds:       slices.Clone(t.peer.kinds),
+		Retention:   t.peer.retention,
 	}
-	if s.ended != nil {
-		status.Connected, status.Err = false, s.ended
+	if t.ended != nil {
+		status.Connected = false
+		status.Err = t.ended
 	}
-	if w := &s.window; len(w.items) > 0 {
-		status.Head, status.HeadKind = handoff.ID(w.items[0].ID), w.items[0].Kind
-		if w.why != nil {
-			status.HeadErr = outcome.Err(w.why)
-		}
+	if head := t.window.Head(); head != nil {
+		status.Head = handoff.ID(head.ID)
+		status.HeadKind = head.Kind
+	}
+	if putOff := t.window.PutOff(); putOff != nil {
+		status.HeadErr = outcome.Err(putOff)
 	}
 	return status
 }
 
-func (s *Sender) refused() int {
-	n := int(s.stored.refused) - len(s.told)
-	if s.config.OnResult == nil {
-		for _, it := range s.unstored {
-			if it.result.Status != wire.Accepted {
-				n++
-			}
-		}
-	}
-	return max(n, 0)
+// A reporter calls OnStatus, on a goroutine that exists only while a call is due.
+type reporter struct {
+	calls callback.Queue
+	due   atomic.Bool
+	last  string // the status that OnStatus has been given
 }
 
-// reported is what OnStatus has been given.
-type reported struct {
-	posted bool   // guarded by Sender.mu
-	last   string // the callbacks' goroutine's own
-}
-
-// statusChanged has OnStatus called, unless a call is due already.
-func (s *Sender) statusChanged() {
-	if s.config.OnStatus == nil || s.reported.posted || s.stop == nil { // the last holds while Open may still fail
+// start comes before anything else uses the tracker.
+func (r *reporter) start(o *outbox, onStatus func(Status)) {
+	if onStatus == nil {
 		return
 	}
-	s.reported.posted = true
-	s.callbacks.Post(func() {
-		s.mu.Lock()
-		s.reported.posted = false
-		s.mu.Unlock()
-		status := s.Status()
-		if text := fmt.Sprintf("%+v", status); text != s.reported.last {
-			s.reported.last = text
-			s.config.OnStatus(status)
+	r.calls.Log = o.log
+	report := func() {
+		r.due.Store(false)
+		status := o.tracker.status()
+		if text := fmt.Sprintf("%+v", status); text != r.last {
+			r.last = text
+			onStatus(status)
 		}
-	})
+	}
+	o.tracker.onChange = func() {
+		if !r.due.Swap(true) {
+			r.calls.Post(report)
+		}
+	}
 }

@@ -1,7 +1,5 @@
 package wire
 
-import "github.com/localhandoff/handoff/internal/null"
-
 // A cursor steps through well-formed CBOR without decoding it.
 type cursor struct {
 	rest item // what has not been read yet
@@ -91,7 +89,7 @@ func (it item) finite() bool {
 
 // unassigned reports whether it begins with a simple value that CBOR gives no meaning.
 func (it item) unassigned() bool {
-	assigned := it[0] == cborFalse || it[0] == cborTrue || null.Is(it[:1])
+	assigned := it[0] == cborFalse || it[0] == cborTrue || isNull(it[:1])
 	return it.major() == majorSimple && !it.float() && !assigned
 }
 

@@ -3,8 +3,6 @@ package wire
 import (
 	"errors"
 	"sync"
-
-	"github.com/localhandoff/handoff/internal/clip"
 )
 
 // fields holds the undecoded value of each key that any message has. A key is
@@ -161,6 +159,6 @@ func (m *Result) read(f *fields) {
 }
 
 func (m *Error) read(f *fields) {
-	m.Code = clip.Text(f.text("code", f.need("code", f.Code)), MaxText)
-	m.Message = clip.Text(f.text("message", f.need("message", f.Message)), MaxMessage)
+	m.Code = Clip(f.text("code", f.need("code", f.Code)), MaxText)
+	m.Message = Clip(f.text("message", f.need("message", f.Message)), MaxMessage)
 }

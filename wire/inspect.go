@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-
-	"github.com/localhandoff/handoff/internal/null"
 )
 
 // An inspector reads a well-formed payload beside the shape that it was decoded
@@ -66,7 +64,7 @@ func (in *inspector) tags(s *shape) error {
 	for in.rest.major() == majorTag {
 		var tag uint64
 		tag, in.rest = in.rest.head()
-		if null.Is(in.rest[:1]) && s != anyShape {
+		if isNull(in.rest[:1]) && s != anyShape {
 			return fmt.Errorf("null under a tag cannot stand for %s", s.typ)
 		}
 		if tag == tagEpochTime && !in.rest.finite() {
@@ -191,7 +189,7 @@ func fieldByKey(s *shape, key item, position int) *field {
 
 // checkNull refuses null where the CBOR library would leave a zero that nobody sent.
 func checkNull(value item, s *shape) error {
-	if !null.Is(value.withoutMagic()) || s.form == formPointer || s.typ.Size() == 0 {
+	if !isNull(value.withoutMagic()) || s.form == formPointer || s.typ.Size() == 0 {
 		return nil
 	}
 	var zero []byte
@@ -199,7 +197,7 @@ func checkNull(value item, s *shape) error {
 		zero, err = valueEncoder.Marshal(reflect.New(s.typ).Interface())
 		return err
 	})
-	if null.Is(zero) {
+	if isNull(zero) {
 		return nil
 	}
 	if err != nil && s.unmarshalCBOR {

@@ -3,8 +3,6 @@ package wire
 import (
 	"math"
 	"unicode/utf8"
-
-	"github.com/localhandoff/handoff/internal/null"
 )
 
 // An item is one well-formed CBOR value inside a frame, or nil if absent.
@@ -29,17 +27,24 @@ const (
 	tagUint8Array = 64
 	tagMagic      = 55799
 
-	cborFalse   = 0xf4
-	cborTrue    = 0xf5
-	cborFloat16 = 0xf9
-	cborFloat32 = 0xfa
-	cborFloat64 = 0xfb
-	cborBreak   = 0xff
+	cborFalse     = 0xf4
+	cborTrue      = 0xf5
+	cborNull      = 0xf6
+	cborUndefined = 0xf7
+	cborFloat16   = 0xf9
+	cborFloat32   = 0xfa
+	cborFloat64   = 0xfb
+	cborBreak     = 0xff
 )
+
+// isNull reports whether data is null or undefined, which both stand for no value.
+func isNull(data []byte) bool {
+	return len(data) == 1 && (data[0] == cborNull || data[0] == cborUndefined)
+}
 
 // UnmarshalCBOR keeps data, which is part of the frame, so that a payload is not copied.
 func (it *item) UnmarshalCBOR(data []byte) error {
-	if !null.Is(data) {
+	if !isNull(data) {
 		*it = data
 	}
 	return nil

@@ -4,12 +4,8 @@
 package wire
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
-
-	"github.com/localhandoff/handoff/internal/clip"
 )
 
 // A Message is a *[Hello], *[Welcome], *[Op], *[Lookup], *[Settle], *[Result]
@@ -76,6 +72,14 @@ type Result struct {
 	Wait     uint64  `cbor:"wait,omitempty"` // milliseconds
 }
 
+// DecodeBody decodes the body as [Unmarshal] does. An absent or null body leaves v as it is.
+func (m *Result) DecodeBody(v any) error {
+	if len(m.Body) == 0 || isNull(m.Body) {
+		return nil
+	}
+	return Unmarshal(m.Body, v)
+}
+
 // Error is the last message of a connection that went wrong. It is also the Go
 // error for a frame that breaks the protocol, ready to be sent back.
 type Error struct {
@@ -119,7 +123,7 @@ const (
 
 // Errorf returns an [Error] whose message fits the protocol's limit.
 func Errorf(code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: clip.Text(fmt.Sprintf(format, args...), MaxMessage)}
+	return &Error{Code: code, Message: Clip(fmt.Sprintf(format, args...), MaxMessage)}
 }
 
 func (m *Error) Error() string { return m.Code + ": " + m.Message }
@@ -188,7 +192,7 @@ func (m *Result) check() error {
 		checkSize("message", len(m.Message), MaxMessage), checkInts(orZero(m.Version), m.Wait))
 }
 
-// The last words of a connection are worth hearing whatever their length.
+// An error says why its connection ends, which is worth hearing whatever its length.
 func (*Error) check() error { return nil }
 
 func firstOf(errs ...error) error {
@@ -205,35 +209,4 @@ func orZero(p *uint64) uint64 {
 		return 0
 	}
 	return *p
-}
-
-// Fingerprint tells two operations with one ID apart. It covers the kind, the
-// payload's bytes, the resource and the precondition. Stores keep it, so its
-// definition is part of their format.
-func (m *Op) Fingerprint() (sum [sha256.Size]byte) {
-	head := make([]byte, 0, 128)
-	head = append(append(head, byte(len(m.Kind))), m.Kind...)
-	head = append(append(head, byte(len(m.Resource))), m.Resource...)
-	var version uint64
-	if m.IfVersion != nil {
-		version = *m.IfVersion + 1
-	}
-	h := sha256.New()
-	h.Write(binary.BigEndian.AppendUint64(head, version))
-	h.Write(m.Payload)
-	h.Sum(sum[:0])
-	return sum
-}
-
-// Unsupported returns the first field named in Requires that this version does
-// not know.
-func (m *Op) Unsupported() (field string, found bool) {
-	for _, name := range m.Requires {
-		switch name {
-		case "type", "id", "kind", "payload", "stamp", "after", "resource", "if_version", "deadline", "cancel", "requires":
-		default:
-			return name, true
-		}
-	}
-	return "", false
 }

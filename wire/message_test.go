@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -127,19 +127,11 @@ func TestAMessageThatBreaksTheProtocolIsNotWritten(t *testing.T) {
 	}
 }
 
-// R4
-func TestTheFingerprintCoversTheContentAndNothingElse(t *testing.T) {
-	seen := map[[32]byte]bool{}
-	for _, op := range []wire.Op{
-		{Kind: "ab"}, {Kind: "a", Resource: "b"}, {Kind: "a", Payload: []byte("b")}, {Kind: "a", Payload: []byte("c")},
-		{Kind: "a", Resource: "b", IfVersion: zero}, {Kind: "a", Resource: "b", IfVersion: new(uint64(1))}, {Kind: "a", Resource: "c"},
-	} {
-		sum := op.Fingerprint()
-		op.ID, op.Stamp, op.After, op.Deadline, op.Cancel, op.Requires = "i", 2, 1, zero, true, []string{"x"}
-		if seen[sum] || op.Fingerprint() != sum {
-			t.Errorf("%+v has the wrong fingerprint", op)
+func TestClipCutsBetweenCharacters(t *testing.T) {
+	for text, want := range map[string]string{"": "", "abcde": "abcd", "ab€": "ab", "a€b": "a€", "\xff": "\uFFFD", "ab\xff": "ab"} {
+		if got := wire.Clip(text, 4); got != want {
+			t.Errorf("%q gave %q; want %q", text, got, want)
 		}
-		seen[sum] = true
 	}
 }
 

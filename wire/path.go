@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/localhandoff/handoff/internal/clip"
 )
 
 // A pathError is about one part of a payload.
@@ -16,7 +14,7 @@ type pathError struct {
 
 // at says that err is about the part of a value with that name, index or key.
 func at(step any, err error) error {
-	name := clip.Text(fmt.Sprint(step), MaxText)
+	name := Clip(fmt.Sprint(step), MaxText)
 	if name == "" {
 		return err
 	}
@@ -30,7 +28,7 @@ func at(step any, err error) error {
 func (e *pathError) path() string {
 	steps := slices.Clone(e.steps)
 	slices.Reverse(steps)
-	return clip.Text(strings.Join(steps, "."), MaxText)
+	return Clip(strings.Join(steps, "."), MaxText)
 }
 
 func (e *pathError) Error() string { return fmt.Sprintf("at %q: %v", e.path(), e.err) }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/wire"
 )
 

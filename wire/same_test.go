@@ -11,7 +11,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/localhandoff/handoff/internal/null"
+	"github.com/localhandoff/handoff/wire"
 )
 
 // same is the equality of docs/payloads.md, written without the code under test.
@@ -90,7 +90,7 @@ func sameInAny(sent, got any) bool {
 	if got == nil {
 		// Decoding would turn nil into any zero value at all.
 		data, err := releasedEncoder.Marshal(sent)
-		if err != nil || !null.Is(data) {
+		if err != nil || !wire.IsNull(data) {
 			return false
 		}
 	}

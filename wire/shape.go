@@ -59,7 +59,7 @@ func shapeOf(t reflect.Type) *shape {
 	built := shapeBuilder{}
 	s := built.shape(t)
 	for _, each := range built {
-		each.needsInspection = needsInspecting(each, map[*shape]bool{})
+		each.needsInspection = holdsLooseType(each, map[*shape]bool{})
 	}
 	for typ, finished := range built {
 		knownShapes.Store(typ, finished)
@@ -92,7 +92,7 @@ func (b shapeBuilder) shape(t reflect.Type) *shape {
 	return s
 }
 
-func needsInspecting(s *shape, seen map[*shape]bool) bool {
+func holdsLooseType(s *shape, seen map[*shape]bool) bool {
 	if s == nil || seen[s] {
 		return false
 	}
@@ -100,7 +100,7 @@ func needsInspecting(s *shape, seen map[*shape]bool) bool {
 	if s.typ.Kind() == reflect.Array || s.form == formMap || s.form == formAny || s.form == formTag {
 		return true
 	}
-	return needsInspecting(s.elem, seen) || slices.ContainsFunc(s.fields, func(f field) bool { return needsInspecting(f.shape, seen) })
+	return holdsLooseType(s.elem, seen) || slices.ContainsFunc(s.fields, func(f field) bool { return holdsLooseType(f.shape, seen) })
 }
 
 func formOf(t reflect.Type) form {

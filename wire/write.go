@@ -9,8 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
-
-	"github.com/localhandoff/handoff/internal/null"
 )
 
 // A writer encodes a payload, and refuses any part that would not arrive equal.
@@ -104,7 +102,7 @@ func (w *writer) content(v reflect.Value, s *shape) error {
 }
 
 func (w *writer) null() error {
-	w.out = append(w.out, null.Byte)
+	w.out = append(w.out, cborNull)
 	return nil
 }
 
@@ -184,7 +182,7 @@ func (w *writer) pointer(v reflect.Value, s *shape) error {
 	if err := w.write(v.Elem(), s.elem); err != nil {
 		return err
 	}
-	if !null.Is(w.out[start:]) {
+	if !isNull(w.out[start:]) {
 		return nil
 	}
 	w.out = w.out[:start]

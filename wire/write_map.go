@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-
-	"github.com/localhandoff/handoff/internal/null"
 )
 
 // A span locates one entry of a map in the writer's output.
@@ -78,7 +76,7 @@ func (w *writer) checkKeys(spans []span, key *shape) error {
 	}
 	keys := appendHead(nil, majorMap, uint64(len(spans)))
 	for _, entry := range spans {
-		keys = append(append(keys, w.keyOf(entry)...), null.Byte)
+		keys = append(append(keys, w.keyOf(entry)...), cborNull)
 	}
 	arrivesAs := key.typ
 	if w.mode == forAny {

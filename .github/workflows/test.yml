@@ -31,4 +31,4 @@ jobs:
       - run: go run ./cmd/handoff-demo
       - name: Test against another user
         if: runner.os != 'Windows'
-        run: go test -exec 'sudo env HANDOFF_REQUIRE_ROOT=1' ./internal/files ./internal/endpoint ./internal/neighbourtest
+        run: go test -exec 'sudo env HANDOFF_REQUIRE_ROOT=1' ./internal/files ./internal/endpoint ./internal/test/neighbourtest

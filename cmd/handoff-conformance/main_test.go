@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // The built-in adapter is the running executable, which here is the test binary.

@@ -2,4 +2,4 @@
 
 package main
 
-import _ "github.com/localhandoff/handoff/internal/testenv" // the suite empties folders, which needs this under Wine
+import _ "github.com/localhandoff/handoff/internal/test/testenv" // the suite empties folders, which needs this under Wine

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // The test binary is also the demo, for the children of the tour and of these tests.

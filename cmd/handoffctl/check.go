@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/store/bolt"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *app) check(path string) error {
 	} else if !info.Mode().IsRegular() {
 		return exit(exitUsage, fmt.Errorf("%s is not a regular file", path))
 	}
-	counts, err := store.Check(context.Background(), path)
+	counts, err := bolt.Check(context.Background(), path)
 	report := struct {
 		File    string      `json:"file"`
 		Sound   bool        `json:"sound"`

@@ -14,7 +14,7 @@ import (
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/files"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // workerMain is a command's child: worker DIR. It holds the lock DIR/busy while

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // detachedMain runs a program in a session of its own, as a daemon does: detached PROGRAM ARG...

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func wantSignal(t *testing.T, p *process, sig syscall.Signal) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/wire"
 )
 

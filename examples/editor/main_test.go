@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/localhandoff/handoff/examples/internal/exampletest"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/receiver"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/localhandoff/handoff/examples/internal/exampletest"
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/receiver"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/localhandoff/handoff/examples/internal/exampletest"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	_ "github.com/localhandoff/handoff/internal/testenv"
+	_ "github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func TestCallbacksRunInOrderPastAPanicAndMayUseTheQueue(t *testing.T) {

@@ -18,7 +18,11 @@ type Panic struct {
 }
 
 // NewPanic describes a recovered value. Call it in the function that recovered it.
+// A Panic that was passed on stays as it is, with the stack of its first goroutine.
 func NewPanic(value any) *Panic {
+	if passedOn, ok := value.(*Panic); ok && passedOn != nil {
+		return passedOn
+	}
 	return &Panic{Value: value, Stack: string(debug.Stack()), text: "panic: " + describe(value)}
 }
 

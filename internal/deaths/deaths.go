@@ -8,14 +8,16 @@ package deaths
 import (
 	"cmp"
 	"hash/fnv"
+	"os"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/localhandoff/handoff/internal/files"
+	"github.com/localhandoff/handoff/internal/rules"
 )
 
 const (
-	// Limit is the number of deaths after which an operation is ended.
-	Limit = 5
 	// LongCall is how long an external handler runs before a death is more likely
 	// the user's doing, as when they force the app to quit at a dialog.
 	LongCall = 3 * time.Second
@@ -62,7 +64,7 @@ type Tally struct {
 // usable even if there is an error, but then counts no further deaths.
 func Open(path string) (*Tally, error) {
 	t := &Tally{suspects: map[Key]*entry{}}
-	file, err := openFile(path)
+	file, err := files.Open(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return t, err
 	}
@@ -122,7 +124,7 @@ func (t *Tally) Check(key Key, now time.Time) (deadly bool, wait time.Duration) 
 	if e == nil {
 		return false, 0
 	}
-	if e.blame >= Limit*fullBlame {
+	if e.blame >= rules.DeathLimit*fullBlame {
 		return true, 0
 	}
 	ahead := slices.Index(t.turns, e)

@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // A life is one process. Closing a tally with marks in it is all that a death does.
@@ -107,7 +108,7 @@ func TestTheTableNeverRunsOutOfRoomForANewSuspect(t *testing.T) {
 	for i := range 2 * slots {
 		l.Enter(Key(100 + i)).Leave()
 	}
-	if got := l.deathsUntilDeadly(1, func() { l.Enter(1) }); got != Limit {
+	if got := l.deathsUntilDeadly(1, func() { l.Enter(1) }); got != rules.DeathLimit {
 		t.Fatalf("it took %d deaths", got)
 	}
 }

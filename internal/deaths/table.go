@@ -5,8 +5,6 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
-
-	"github.com/localhandoff/handoff/internal/files"
 )
 
 // The file is a table of entries, which docs/storage.md describes.
@@ -63,8 +61,6 @@ func readTable(file *os.File) (entries []*entry, err error) {
 	}
 	return entries, err
 }
-
-func openFile(path string) (*os.File, error) { return files.Open(path, os.O_RDWR|os.O_CREATE, 0o600) }
 
 // writeTable makes entries the file's whole content, and maps it. Writing every
 // block now means that a full disk is an error here, and not a fault later.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // background runs f on a goroutine, and returns a function that waits for its error.

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 var outbox = [16]byte{0xab, 15: 1}

@@ -20,7 +20,9 @@ import (
 	"unicode"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/fault"
 	"github.com/localhandoff/handoff/internal/files"
+	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -87,7 +89,8 @@ func (e *Endpoint) Dial(ctx context.Context) (*Conn, error) {
 		return nil, e.dialError(e.addressPath(), err)
 	}
 	start := time.Now()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	backoff := wait.Backoff{First: time.Millisecond, Max: 40 * time.Millisecond}
+	for {
 		conn, err := dial(ctx, address)
 		if err == nil {
 			return conn, nil
@@ -95,17 +98,15 @@ func (e *Endpoint) Dial(ctx context.Context) (*Conn, error) {
 		if !isBusy(err) || time.Since(start) > busyLimit {
 			return nil, e.dialError(address, err)
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, backoff.Next()) {
 			return nil, e.dialError(address, fmt.Errorf("%s is busy: %w", address, ctx.Err()))
-		case <-time.After(pause):
 		}
 	}
 }
 
 func (e *Endpoint) dialError(tried string, err error) error {
 	if !files.IsMissing(err) && !isRefused(err) && !errors.Is(err, errPeerGone) {
-		return fmt.Errorf("reach receiver %s: %w", e.name, files.Classify(err))
+		return fmt.Errorf("reach receiver %s: %w", e.name, fault.Classify(err))
 	}
 	if filepath.Dir(tried) != e.dir {
 		tried += ", the address in " + e.addressPath()

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // newRoot returns a root that does not exist yet. Unlike t.TempDir, it is short

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/fault"
 	"github.com/localhandoff/handoff/internal/files"
 )
 
@@ -27,7 +28,7 @@ func admit(pipe windows.Handle, name string, peerOf func(windows.Handle, *uint32
 		if isHangUp(err) || errors.Is(err, windows.ERROR_INVALID_PARAMETER) {
 			err = errPeerGone
 		}
-		return nil, fmt.Errorf("identify the peer on %s: %w", name, files.Classify(err))
+		return nil, fmt.Errorf("identify the peer on %s: %w", name, fault.Classify(err))
 	}
 	conn, err := newPipeConn(pipe, name)
 	if err != nil {

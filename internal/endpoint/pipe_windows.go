@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
+	"github.com/localhandoff/handoff/internal/fault"
 	"github.com/localhandoff/handoff/internal/files"
 )
 
@@ -85,7 +86,7 @@ func (p *pipe) newInstance(flags uint32) (windows.Handle, error) {
 }
 
 func (p *pipe) failed(op string, err error) error {
-	return files.Classify(&fs.PathError{Op: op, Path: p.name, Err: err})
+	return fault.Classify(&fs.PathError{Op: op, Path: p.name, Err: err})
 }
 
 func (p *pipe) address() string { return p.name }

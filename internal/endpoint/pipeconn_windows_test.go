@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func TestDeadlineCanBeLiftedDuringARead(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/localhandoff/handoff/internal/fault"
 	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -88,7 +89,7 @@ func readDir(dir string) ([]os.DirEntry, error) {
 	if files.IsMissing(err) {
 		return nil, nil
 	}
-	return entries, files.Classify(err)
+	return entries, fault.Classify(err)
 }
 
 // makeFolders makes root and a chain of private folders in it, and returns the last.

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/fault"
 	"github.com/localhandoff/handoff/internal/files"
 )
 
@@ -104,7 +105,7 @@ func bind(e *Endpoint) (binding, error) {
 		}
 		err = fmt.Errorf("%w; %w", err, tempErr)
 	}
-	return nil, fmt.Errorf("receiver %s has no place for its socket: %w", e.name, files.Classify(err))
+	return nil, fmt.Errorf("receiver %s has no place for its socket: %w", e.name, fault.Classify(err))
 }
 
 func bindPath(path string) (*socket, error) {

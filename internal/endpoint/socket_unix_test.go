@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 const systemTellsPID = runtime.GOOS != "freebsd"

@@ -1,20 +1,20 @@
 // Package files holds the file operations that differ between systems: locks,
-// private folders, durable replacement, and the test for a full disk.
+// private folders and durable replacement.
 //
 // Every error names the path tried. On a system that Handoff does not support,
 // every operation fails with [errors.ErrUnsupported].
 package files
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
-	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/fault"
 )
 
 // Held is a lock that was taken. Close releases it, and may be called again.
@@ -34,7 +34,7 @@ type Held interface {
 // way. Lock waits for it as [Open] does, and the error is then not ErrInUse.
 func Lock(path string) (Held, error) {
 	held, err := lock(path)
-	return held, Classify(err)
+	return held, fault.Classify(err)
 }
 
 // MakeDir creates a folder and its missing parents, durably and for this user
@@ -49,14 +49,14 @@ func MakeDir(path string) error {
 	}
 	parent := filepath.Dir(filepath.Clean(path))
 	if !IsMissing(err) || parent == filepath.Clean(path) {
-		return Classify(err)
+		return fault.Classify(err)
 	}
 	if err := MakeDir(parent); err != nil {
 		return err
 	}
 	// Whoever wins a race to create it, the entry is synced before it is used.
 	if err := mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return Classify(err)
+		return fault.Classify(err)
 	}
 	if err = SyncDir(parent); err != nil {
 		_ = os.Remove(path) // or the next call would take it for durable
@@ -70,7 +70,7 @@ func OwnDir(path string) error {
 	if err := MakeDir(path); err != nil {
 		return err
 	}
-	return Classify(checkDirOwner(path))
+	return fault.Classify(checkDirOwner(path))
 }
 
 // PrivateDir is [OwnDir], and also takes away any access that others have to
@@ -80,17 +80,17 @@ func PrivateDir(path string) error {
 		return err
 	}
 	clearOwnDir(path)
-	return Classify(tighten(path))
+	return fault.Classify(tighten(path))
 }
 
 // SyncDir makes the entries of a folder durable. It succeeds, and does nothing,
 // on a file system that cannot sync a folder.
-func SyncDir(dir string) error { return Classify(syncDir(dir)) }
+func SyncDir(dir string) error { return fault.Classify(syncDir(dir)) }
 
 // Replace renames from to to, atomically and durably, over any file there.
 func Replace(from, to string) error {
 	if err := rename(from, to); err != nil {
-		return Classify(err)
+		return fault.Classify(err)
 	}
 	return SyncDir(filepath.Dir(to))
 }
@@ -98,7 +98,7 @@ func Replace(from, to string) error {
 // Remove deletes a file, if it is there. It does not sync the folder.
 func Remove(path string) error {
 	if err := remove(path); !IsMissing(err) {
-		return Classify(err)
+		return fault.Classify(err)
 	}
 	return nil
 }
@@ -113,21 +113,20 @@ func Publish(temp, path string, data []byte) error {
 	}
 	f, err := create(temp)
 	if err != nil {
-		return Classify(err)
+		return fault.Classify(err)
 	}
-	if _, err = f.Write(data); err == nil {
+	_, err = f.Write(data)
+	if err == nil {
 		err = f.Sync()
 	}
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
+	err = cmp.Or(err, f.Close())
 	if err == nil {
 		err = Replace(temp, path)
 	}
 	if err != nil {
 		_ = Remove(temp)
 	}
-	return Classify(err)
+	return fault.Classify(err)
 }
 
 // Open is [os.OpenFile]. On Windows it waits a few seconds while another handle,
@@ -141,13 +140,13 @@ func Open(path string, flag int, mode os.FileMode) (*os.File, error) {
 // file can be deleted or renamed while it is open.
 func OpenOwn(path string) (*os.File, error) {
 	f, err := openOwn(path)
-	return f, Classify(err)
+	return f, fault.Classify(err)
 }
 
 // StatOwn describes the file that [OpenOwn] would open, and fails as it would.
 func StatOwn(path string) (fs.FileInfo, error) {
 	info, err := statOwn(path)
-	return info, Classify(err)
+	return info, fault.Classify(err)
 }
 
 // WritableByOthers reports whether another user may be able to change the file.
@@ -157,37 +156,3 @@ func WritableByOthers(f *os.File) bool { return writableByOthers(f) }
 func IsMissing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || isNotDir(err)
 }
-
-// IsDiskFull reports whether err means that the disk, or the user's quota, is full.
-func IsDiskFull(err error) bool {
-	if err == nil {
-		return false
-	}
-	for _, full := range diskFullErrors {
-		// bbolt keeps only the text of an error from growing its file. The text is
-		// matched at the end, where a file's name cannot be.
-		if errors.Is(err, full) || strings.HasSuffix(err.Error(), ": "+full.Error()) {
-			return true
-		}
-	}
-	return errors.Is(err, handoff.ErrDiskFull)
-}
-
-// Classify makes an error from the system also match [handoff.ErrPermission]
-// or [handoff.ErrDiskFull], if it means that. Its text stays the same.
-func Classify(err error) error {
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return classified{err, handoff.ErrPermission}
-	case IsDiskFull(err):
-		return classified{err, handoff.ErrDiskFull}
-	}
-	return err
-}
-
-type classified struct {
-	error
-	class error
-}
-
-func (c classified) Unwrap() []error { return []error{c.error, c.class} }

@@ -10,8 +10,6 @@ import (
 	"runtime"
 )
 
-var diskFullErrors []error
-
 func unsupported(path string) error {
 	return fmt.Errorf("cannot use %s: Handoff is not supported on %s: %w", path, runtime.GOOS, errors.ErrUnsupported)
 }

@@ -4,7 +4,6 @@ package files
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,7 +15,7 @@ import (
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // TestMain lets the test binary be a child that takes a lock, or none, and idles.
@@ -223,23 +222,4 @@ func TestOpenOwnRefusesAFolder(t *testing.T) {
 	testenv.WantError(t, err, handoff.ErrPermission, dir)
 	_, err = StatOwn(dir)
 	testenv.WantError(t, err, handoff.ErrPermission, dir)
-}
-
-func TestIsDiskFull(t *testing.T) {
-	for _, errno := range diskFullErrors {
-		wrapped := &fs.PathError{Op: "truncate", Path: "inbox.db", Err: errno}
-		flattened := errors.New("file resize error: " + wrapped.Error())
-		for _, err := range []error{wrapped, flattened} {
-			if !IsDiskFull(err) {
-				t.Errorf("%q is not a full disk", err)
-			}
-			testenv.WantError(t, Classify(err), handoff.ErrDiskFull, "inbox.db")
-		}
-		if err := (&fs.PathError{Op: "write", Path: "a: " + errno.Error(), Err: io.ErrShortWrite}); IsDiskFull(err) {
-			t.Errorf("misled by the file's name in %q", err)
-		}
-	}
-	if IsDiskFull(nil) || Classify(nil) != nil {
-		t.Error("no error became one")
-	}
 }

@@ -9,8 +9,6 @@ import (
 	"syscall"
 )
 
-var diskFullErrors = []error{syscall.ENOSPC, syscall.EDQUOT}
-
 func writableByOthers(f *os.File) bool {
 	info, err := f.Stat()
 	return err != nil || info.Mode()&0o022 != 0

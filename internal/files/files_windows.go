@@ -14,8 +14,6 @@ import (
 
 const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
 
-var diskFullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
-
 func isNotDir(err error) bool { return errors.Is(err, windows.ERROR_DIRECTORY) }
 
 func pathError(op, path string, err error) error {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func closeWithoutUnlocking(held Held) error { return held.(*rangeLock).file.Close() }

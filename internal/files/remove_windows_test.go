@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 // plant writes a file that holds "planted", and returns its path.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/localhandoff/handoff/internal/wait"
 )
 
 // blockedLimit is how long a call waits for another handle on its file to close.
@@ -20,7 +22,8 @@ const blockedLimit = 5 * time.Second
 // callers that expect the second kind.
 func retryWhileBlocked(deniedLimit time.Duration, try func() error) error {
 	start := time.Now()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	backoff := wait.Backoff{First: time.Millisecond, Max: 40 * time.Millisecond}
+	for {
 		err := try()
 		waited := time.Since(start)
 		switch {
@@ -35,6 +38,6 @@ func retryWhileBlocked(deniedLimit time.Duration, try func() error) error {
 		default:
 			return err
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// lastWords is how long a write may take on a connection that is ending.
-const lastWords = 250 * time.Millisecond
+// closingWriteTimeout is how long a write may take on a connection that is ending.
+const closingWriteTimeout = 250 * time.Millisecond
 
 // A Link may have one goroutine that reads and one that writes.
 type Link struct {
@@ -28,11 +28,13 @@ type Link struct {
 // New wraps conn. Once ctx ends, writes get only a moment more.
 func New(ctx context.Context, conn net.Conn) *Link {
 	l := &Link{conn: conn, in: wire.NewReader(conn), ending: ctx}
-	l.unhook = context.AfterFunc(ctx, l.hurry)
+	l.unhook = context.AfterFunc(ctx, l.shortenWriteDeadline)
 	return l
 }
 
-func (l *Link) hurry() { _ = l.conn.SetWriteDeadline(time.Now().Add(lastWords)) }
+func (l *Link) shortenWriteDeadline() {
+	_ = l.conn.SetWriteDeadline(time.Now().Add(closingWriteTimeout))
+}
 
 func (l *Link) readWithin(d time.Duration) {
 	l.limited = true
@@ -98,8 +100,9 @@ func (l *Link) Write(frames []byte, limit time.Duration) error {
 
 // Allow gives a write that is under way this long from now. Any goroutine may call it.
 func (l *Link) Allow(limit time.Duration) {
-	if _ = l.conn.SetWriteDeadline(time.Now().Add(limit)); l.ending.Err() != nil {
-		l.hurry()
+	_ = l.conn.SetWriteDeadline(time.Now().Add(limit))
+	if l.ending.Err() != nil {
+		l.shortenWriteDeadline()
 	}
 }
 
@@ -115,7 +118,7 @@ func (l *Link) Send(m wire.Message) error {
 // Close ends the connection. If cause is a *[wire.Error], the peer is told first.
 func (l *Link) Close(cause error) {
 	if fault, ok := errors.AsType[*wire.Error](cause); ok {
-		l.hurry()
+		l.shortenWriteDeadline()
 		_ = wire.Write(l.conn, fault) // the peer may be gone
 	}
 	l.unhook()

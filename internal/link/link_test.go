@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -73,8 +73,8 @@ func TestADeafPeerHoldsUpAWriteForALimitedTime(t *testing.T) {
 		send := func() error { return l.Send(&wire.Settle{}) }
 		wantTimeout(t, wire.FrameTimeout, send)
 		time.AfterFunc(time.Second, end)
-		wantTimeout(t, time.Second+lastWords, send)
-		wantTimeout(t, lastWords, send)
+		wantTimeout(t, time.Second+closingWriteTimeout, send)
+		wantTimeout(t, closingWriteTimeout, send)
 	})
 }
 

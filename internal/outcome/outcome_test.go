@@ -2,34 +2,13 @@ package outcome
 
 import (
 	"errors"
-	"reflect"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/store"
-	_ "github.com/localhandoff/handoff/internal/testenv"
+	_ "github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/wire"
 )
-
-func TestAStoredAnswerComesBackAsItWas(t *testing.T) {
-	for _, want := range []wire.Result{
-		{Status: wire.Accepted, Body: make([]byte, wire.MaxBody), Version: new(uint64(wire.MaxInt))},
-		{Status: wire.Rejected, Code: strings.Repeat("c", wire.MaxText), Message: strings.Repeat("m", wire.MaxMessage), Version: new(uint64(0))},
-		{Status: wire.Mismatch},
-		{Status: wire.Forgotten, Code: "failed"},
-	} {
-		row := Append(nil, &want)
-		got := Read(store.Read(row))
-		if clear(row); len(got.Body) == 0 {
-			got.Body = nil
-		}
-		if !reflect.DeepEqual(got, want) || len(row) > Size(&want) {
-			t.Errorf("%s came back as %.20v, from %d bytes", want.Status, got, len(row))
-		}
-	}
-}
 
 // V2
 func TestEachStatusMatchesOneError(t *testing.T) {

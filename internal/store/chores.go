@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/wait"
@@ -10,91 +9,111 @@ import (
 
 const (
 	sweepEvery = 6 * time.Hour // on the store's own clock
+	sweepLimit = 1024          // the rows that one step of a sweep looks at
 	sweepPause = 5 * time.Millisecond
 	maxPauses  = 10
-	// SweepStep is how many rows one step of a sweep should look at.
-	SweepStep = 1024
 )
 
-// Start begins the background work: saving the clock, pruning and shrinking.
-func (s *Store) Start() {
+// Start begins the chores: verifying the file, saving the clock, pruning and compacting.
+func (s *Store[T, B]) Start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.endChores = cancel
-	if s.DB != nil {
-		shared.Store(sharedKey{s.DB, s.Name}, s)
-	}
-	if info, err := os.Stat(s.Path); s.DB == nil && err == nil && info.Size() > verifiedAtOpen {
-		s.chores.Go(func() { s.verifyLater(ctx) })
-	}
-	s.chores.Go(func() {
-		hourly := time.NewTicker(stepEvery)
-		defer hourly.Stop()
-		for {
-			// Even a process that closes at once does one step, or it would never prune.
-			if s.sweepStep() && s.giveWay(ctx) {
-				continue
-			}
-			s.report(s.submit(context.Background(), between, s.shrink))
-			select {
-			case <-hourly.C:
-			case <-s.choresDue:
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	s.chores.Go(func() { s.report(s.stopOnFailure(s.db.Verify(ctx))) })
+	s.chores.Go(func() { s.doChores(ctx) })
 }
 
-// Tidy asks for the background work to be looked at now.
-func (s *Store) Tidy() { s.choresDue.Raise() }
+// Tidy asks for the chores to be looked at now.
+func (s *Store[T, B]) Tidy() { s.choresDue.Raise() }
+
+func (s *Store[T, B]) doChores(ctx context.Context) {
+	hourly := time.NewTicker(stepEvery)
+	defer hourly.Stop()
+	for {
+		// Even a process that closes at once does one step, or it would never prune.
+		if s.sweepStep() && s.giveWay(ctx) {
+			continue
+		}
+		s.report(s.compact())
+		select {
+		case <-hourly.C:
+		case <-s.choresDue:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
 
 // giveWay pauses between two steps of a sweep, and reports false if ctx has
 // ended. It pauses longer while others commit, but not so long that they add
 // rows faster than the sweep looks at them.
-func (s *Store) giveWay(ctx context.Context) bool {
+func (s *Store[T, B]) giveWay(ctx context.Context) bool {
 	added := s.added.Load()
 	for range maxPauses {
 		commits := s.commits.Load()
 		if !wait.Sleep(ctx, sweepPause) {
 			return false
 		}
-		if s.commits.Load() == commits || s.added.Load()-added >= SweepStep/2 {
+		if s.commits.Load() == commits || s.added.Load()-added >= sweepLimit/2 {
 			break
 		}
 	}
 	return true
 }
 
-func (s *Store) sweepStep() (more bool) {
-	c := &s.clock
-	err := s.Do(context.Background(), func(tx *Tx) error {
+// sweepStep saves the clock, and prunes a little if a sweep is due. It reports
+// whether the sweep has further to go.
+func (s *Store[T, B]) sweepStep() (more bool) {
+	var clock Clock
+	err := s.Write(context.Background(), func(batch B) error {
+		t := batch.transaction()
+		clock = s.clock.read(t.Now)
 		// The spare day covers one wrong step of the wall clock.
-		cutoff := int64(tx.Age()) - int64((s.Retention / time.Second)) - int64(day/time.Second)
-		c.mu.Lock()
-		from, due := c.cursor, c.age-c.swept >= sweepEvery.Milliseconds()
-		c.mu.Unlock()
-		if cutoff <= 0 || !due {
-			return c.save(tx)
+		cutoff := int64(t.Age) - int64(s.options.Retention/time.Second) - int64(day/time.Second)
+		if cutoff > 0 && clock.Age-clock.Swept >= sweepEvery.Milliseconds() {
+			next, removed := batch.Prune(clock.Cursor, sweepLimit, uint64(cutoff))
+			clock.Cursor = next
+			more = next != nil
+			if !more {
+				clock.Swept = clock.Age
+			} else if removed == 0 {
+				return nil // looking alone is not worth a commit
+			}
 		}
-		before := tx.Changes()
-		next := s.Prune(tx, from, uint64(cutoff))
-		c.mu.Lock()
-		if c.cursor, more = next, next != nil; !more {
-			c.swept = c.age
-		}
-		c.mu.Unlock()
-		if more && tx.Changes() == before {
-			return nil // looking alone is not worth a commit
-		}
-		return c.save(tx)
+		putClockIfAhead(t.Tx, clock)
+		return nil
 	})
-	s.report(err)
-	return more && err == nil
+	if err != nil {
+		s.report(err)
+		return false
+	}
+	s.clock.keepSweep(clock)
+	return more
+}
+
+func (s *Store[T, B]) saveClock() error {
+	return s.Write(context.Background(), func(batch B) error {
+		t := batch.transaction()
+		putClockIfAhead(t.Tx, s.clock.read(t.Now))
+		return nil
+	})
+}
+
+func putClockIfAhead(tx Tx, clock Clock) {
+	if clock.isAheadOf(tx.Clock()) {
+		tx.PutClock(clock)
+	}
+}
+
+func (s *Store[T, B]) compact() error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	return s.stopOnFailure(s.db.Compact())
 }
 
 // report logs the failure of work that nobody waits for, and that is tried again later.
-func (s *Store) report(err error) {
+func (s *Store[T, B]) report(err error) {
 	if err != nil && s.Err() == nil {
-		s.Log.Warn("background work on the store failed", "error", err)
+		s.options.Log.Warn("background work on the store failed", "error", err)
 	}
 }

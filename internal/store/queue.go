@@ -1,144 +1,87 @@
 package store
 
-import (
-	"runtime"
-	"sync"
-	"sync/atomic"
-	"time"
-)
+import "sync"
 
-// A commit costs far more than an operation. Callers that enqueue again as soon
-// as they have their answers come back over some microseconds, and a commit that
-// left with the first would split them into groups that each pay for their own,
-// for as long as they keep calling. So a transaction waits for goroutines that
-// are known to be ready to run; never for the clock, a peer or the disk.
-const (
-	// Above this many jobs, groups that overlap make better use of the cores.
-	gatherUpTo = 256
-	// The longest that the last goroutine to wake is given to bring its job.
-	lastCall = 30 * time.Microsecond
-)
-
-// A queue holds the jobs that wait for the committer.
-type queue struct {
+// A queue holds the jobs that wait for the committer, in order.
+type queue[B any] struct {
 	mu      sync.Mutex
 	arrived sync.Cond
-	waiting []*job
+	waiting []*job[B]
 	closed  bool
-	ended   chan struct{}
 
-	asleep atomic.Int32 // goroutines that have been woken and have not run yet
-	woken  atomic.Int32 // all that have been woken since the last transaction was filled
-
-	// The committer's own.
-	inHand                []*job
-	next                  int
-	postponing, postponed func()
+	writing    bool          // the committer has a transaction in hand
+	nextCommit chan struct{} // made when someone asks for it
 }
 
-func (q *queue) start(s *Store) {
-	q.arrived.L, q.ended = &q.mu, make(chan struct{})
-	go s.commitAll()
-}
-
-func (q *queue) add(j *job) bool {
+// add reports false if the queue is closed.
+func (q *queue[B]) add(j *job[B]) bool {
 	q.mu.Lock()
-	open := q.open()
-	if open {
-		q.waiting = append(q.waiting, j)
-	}
-	q.mu.Unlock()
-	q.arrived.Signal()
-	return open
-}
-
-func (q *queue) open() bool { return !q.closed }
-
-func (q *queue) expecting() bool { return q.asleep.Load() > 0 }
-
-// peek returns the next job and leaves it in the queue. It returns nil if
-// there is none, after waiting for one as long as worthWaiting holds.
-func (q *queue) peek(worthWaiting func() bool) *job {
-	if q.next == len(q.inHand) {
-		clear(q.inHand)
-		q.mu.Lock()
-		for len(q.waiting) == 0 && worthWaiting != nil && worthWaiting() {
-			q.arrived.Wait()
-		}
-		q.inHand, q.waiting, q.next = q.waiting, q.inHand[:0], 0
-		q.mu.Unlock()
-	}
-	if q.next == len(q.inHand) {
-		return nil
-	}
-	return q.inHand[q.next]
-}
-
-// gather is peek for a transaction that has some jobs.
-func (q *queue) gather(have int) *job {
-	if have >= gatherUpTo {
-		return q.peek(nil)
-	}
-	j := q.peek(q.expecting)
-	if j == nil && have < int(q.woken.Load()) {
-		for began := time.Now(); j == nil && time.Since(began) < lastCall; j = q.peek(nil) {
-			runtime.Gosched()
-		}
-	}
-	return j
-}
-
-// take removes the job that peek returned, and reports whether its caller still wants it.
-func (q *queue) take() bool {
-	q.next++
-	return q.inHand[q.next-1].taken.CompareAndSwap(false, true)
-}
-
-// close takes no more jobs. The committer closes ended when it has done those that wait.
-func (q *queue) close() {
-	q.mu.Lock()
-	q.closed = true
-	q.mu.Unlock()
-	q.arrived.Signal()
-}
-
-// Waking notes that a goroutine which may bring a job is being woken. It must
-// call [Store.Awake] as soon as it runs.
-func (s *Store) Waking() {
-	s.queue.woken.Add(1)
-	s.queue.asleep.Add(1)
-}
-
-// Awake follows [Store.Waking].
-func (s *Store) Awake() {
-	if q := &s.queue; q.asleep.Add(-1) == 0 {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.arrived.Signal()
-	}
-}
-
-// Rousing notes that more calls of [Store.Waking] may follow, until the next [Store.Awake].
-func (s *Store) Rousing() { s.queue.asleep.Add(1) }
-
-// Postpone is for a function given to [Tx.Finally]. If another transaction is
-// about to begin, it has fn run after that one and returns true. It never does so
-// twice in a row, nor on an app's database, which the app may hold for any time.
-func (s *Store) Postpone(fn func()) bool {
-	q := &s.queue
-	if s.DB != nil || q.postponed != nil || q.peek(nil) == nil && !q.expecting() {
+	defer q.mu.Unlock()
+	if q.closed {
 		return false
 	}
-	q.postponing = fn
+	q.waiting = append(q.waiting, j)
+	q.arrived.Signal()
 	return true
 }
 
-// runPostponed follows each transaction.
-func (q *queue) runPostponed() {
-	if q.postponed != nil {
-		q.postponed()
+// close takes no more jobs. Those that are waiting stay.
+func (q *queue[B]) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.arrived.Signal()
+}
+
+// beginWriting waits for a job, and reports whether that must run alone. It reports
+// false for open once the queue is closed and empty.
+func (q *queue[B]) beginWriting() (alone, open bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.waiting) == 0 {
+		if q.closed {
+			return false, false
+		}
+		q.arrived.Wait()
 	}
-	if q.postponed, q.postponing = q.postponing, nil; q.postponed != nil && q.peek(q.expecting) == nil {
-		q.runPostponed()
+	q.writing = true
+	return q.waiting[0].alone, true
+}
+
+// take removes the next job that its caller still wants. It returns nil if there is
+// none, or if that differs in whether it runs alone.
+func (q *queue[B]) take(alone bool) *job[B] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.waiting) > 0 && q.waiting[0].alone == alone {
+		j := q.waiting[0]
+		q.waiting[0] = nil
+		q.waiting = q.waiting[1:]
+		if j.taken.CompareAndSwap(false, true) {
+			return j
+		}
 	}
+	return nil
+}
+
+// endWriting returns the channel that NextCommit has given out for this transaction, or nil.
+func (q *queue[B]) endWriting() (awaited chan struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	awaited = q.nextCommit
+	q.nextCommit = nil
+	q.writing = false
+	return awaited
+}
+
+// NextCommit returns nil unless a transaction is under way or about to begin. The
+// channel is closed once that has failed, or its batch has been applied.
+func (s *Store[T, B]) NextCommit() <-chan struct{} {
+	q := &s.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.nextCommit == nil && (q.writing || len(q.waiting) > 0) {
+		q.nextCommit = make(chan struct{})
+	}
+	return q.nextCommit
 }

@@ -1,8 +1,8 @@
-// Package store keeps an inbox or an outbox in bbolt. It opens the file safely,
-// commits in groups, checksums the library's rows, and counts their age.
+// Package store is how the sender and the receiver reach storage.
 //
-// Code that runs in a transaction reports damage by panicking, as bbolt does.
-// The store turns such a panic into an error that names the file, and stops.
+// [InboxTx] and [OutboxTx] are what they need from a transaction, and a [Database]
+// provides those; package bolt is one. A [Store] adds what is the same for every
+// database: group commit, the age clock, pruning, and stopping after a failure.
 package store
 
 import (
@@ -10,24 +10,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/localhandoff/handoff/handoff"
-	"github.com/localhandoff/handoff/internal/callback"
-	"github.com/localhandoff/handoff/internal/files"
 	"github.com/localhandoff/handoff/internal/wait"
 )
-
-// Prefix starts the name of every bucket that belongs to the library.
-const Prefix = "handoff:"
 
 // Retention periods: the default, and the least that the protocol allows.
 const (
@@ -35,240 +25,136 @@ const (
 	minRetention     = day
 )
 
-// A TableID names a table of a store.
-type TableID int
+// CheckRetention returns the retention period that an app's setting stands for.
+func CheckRetention(setting time.Duration) (time.Duration, error) {
+	retention := cmp.Or(setting, defaultRetention)
+	if retention < minRetention {
+		return 0, fmt.Errorf("a retention of %v is below the least allowed, %v", retention, minRetention)
+	}
+	return retention, nil
+}
 
-// Every store has Meta, for a few small rows, and [Tx.Ledger]. The tables in
-// [Options.Tables] count from FirstTable.
-const (
-	Meta TableID = iota
-	ledger
-	FirstTable
-)
-
-// format is the version of the layout of inboxes and outboxes, which
-// docs/storage.md describes. Every format must keep this one row as it is.
-const format = 1
-
-var formatKey = []byte("format")
-
-// Options describe a store.
-type Options struct {
-	Path string        // the store's own file, or
-	DB   *bbolt.DB     // the app's database
-	Wait time.Duration // for another process to let go of the file
-
-	Name   string   // such as "inbox:APP"; the buckets are Prefix + Name + ":" + table
-	Tables []string // besides those that every store has
-
-	Retention time.Duration // 0 for the default
+// Options describe a [Store]. All are needed.
+type Options[T Tx, B Batch[T]] struct {
+	NewBatch  func(*Transaction[T]) B
+	Retention time.Duration // from [CheckRetention]
 	Now       func() time.Time
 	Log       *slog.Logger
-
-	// Init adds the first rows to a new store. It may be nil.
-	Init func(*Tx)
-	// Reload is a job that has the store's user look at its rows again, because
-	// the functions given to [Tx.Finally] in a borrowed transaction may have been
-	// skipped. It may be nil.
-	Reload func(*Tx) error
-	// Prune does one small step of a sweep: starting at the key from, it removes
-	// what is no longer needed and has an age below cutoff. It returns the key
-	// at which to go on, or nil at the end.
-	Prune func(tx *Tx, from []byte, cutoff uint64) (next []byte)
 }
 
-// A Store is an open inbox or outbox.
-type Store struct {
-	Options
-	buckets [][]byte  // by TableID
-	owner   io.Closer // keeps other Opens out
-
-	swap sync.RWMutex // held by readers; shrinking replaces db
-	db   *bbolt.DB
-
-	identity   fs.FileInfo // of the file that db has open
-	lastCommit int         // bbolt's number for the store's own last commit to that file
-
-	// For the store's own file:
-	file      *os.File // bbolt's descriptor
-	reopenDue bool     // the committer has closed db, and the disk was too full to open it again
-	written   int64    // how far the file is known to have blocks on the disk
-
-	queue   queue
-	txBytes atomic.Int64 // in the transaction in hand
-	commits atomic.Uint64
-	added   atomic.Uint64 // rows in the ledger, since Open
+// A Store is an open inbox or outbox. It is safe for concurrent use.
+//
+// It has two goroutines: the committer, which runs every job (commit.go), and the
+// one that does the chores (chores.go).
+type Store[T Tx, B Batch[T]] struct {
+	options Options[T, B]
+	db      Database[T]
 	clock   clock
 
-	stopOnce sync.Once
-	stopped  chan struct{}
-	err      error // set before stopped is closed
+	queue          queue[B]
+	committerEnded chan struct{}
+	txBytes        atomic.Int64  // in the transaction in hand
+	commits        atomic.Uint64 // since New
+	added          atomic.Uint64 // records or entries, since New
 
-	endChores context.CancelFunc
-	choresDue wait.Signal
+	running  context.Context // its cause is why the store has stopped
+	stop     context.CancelCauseFunc
+	stopOnce sync.Once
+
 	chores    sync.WaitGroup
+	choresDue wait.Signal
+	endChores context.CancelFunc
 }
 
-// Open opens the store, and creates it if it does not exist. All that it holds
-// is synced when Open returns. Call [Store.Start] to begin pruning.
-func Open(ctx context.Context, o Options) (_ *Store, err error) {
-	if o.Retention = cmp.Or(o.Retention, defaultRetention); o.Retention < minRetention {
-		return nil, fmt.Errorf("a retention of %v is below the least allowed, %v", o.Retention, minRetention)
-	}
-	if o.Now == nil {
-		o.Now = time.Now
-	}
-	o.Log = callback.Logger(o.Log)
-	s := &Store{Options: o, stopped: make(chan struct{}), choresDue: wait.NewSignal(), endChores: func() {}}
-	for _, table := range append([]string{"meta", "ledger"}, o.Tables...) {
-		s.buckets = append(s.buckets, []byte(Prefix+o.Name+":"+table))
-	}
-	if o.DB != nil {
-		err = s.share()
-	} else {
-		err = s.openFile(ctx)
-	}
+// New takes over a database, and closes it if it fails. Call [Store.Start] to begin pruning.
+func New[T Tx, B Batch[T]](ctx context.Context, db Database[T], options Options[T, B]) (*Store[T, B], error) {
+	s := &Store[T, B]{options: options, db: db, committerEnded: make(chan struct{}), choresDue: wait.NewSignal(), endChores: func() {}}
+	s.running, s.stop = context.WithCancelCause(context.Background())
+	s.queue.arrived.L = &s.queue.mu
+	err := s.Read(ctx, func(tx T) error {
+		s.clock.start(tx.Clock(), options.Now())
+		return nil
+	})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, db.Close())
 	}
-	s.queue.start(s)
-	if err := s.load(ctx); err != nil {
-		return nil, errors.Join(err, s.Abort())
-	}
+	go s.commitAll()
 	return s, nil
 }
 
-func (s *Store) checkSyncs() error {
-	if s.db.NoSync {
-		return fmt.Errorf("%s has NoSync set, so a power cut could lose or repeat operations", s.Path)
-	}
-	return nil
-}
+// Path names the store's file.
+func (s *Store[T, B]) Path() string { return s.db.Path() }
 
-func (s *Store) load(ctx context.Context) error {
-	return s.Alone(ctx, func(tx *Tx) error {
-		found := 0
-		for _, name := range s.buckets {
-			if tx.Bolt.Bucket(name) != nil {
-				found++
-			}
-		}
-		switch {
-		case found == 0 && s.DB == nil:
-			return fmt.Errorf("%s does not hold %s: it is another app's file, or %w", s.Path, s.Name, handoff.ErrDamaged)
-		case found == 0:
-			s.create(tx)
-		}
-		if err := checkFormat(tx.Rows(Meta)); err != nil {
-			return explain(s.Path, err)
-		}
-		for id := range s.buckets {
-			tx.Rows(TableID(id)).ScanUnchecked(nil, func(_, _ []byte) bool { return false })
-		}
-		tx.Rows(ledger).Need([]byte(lastBlock))
-		s.clock.load(tx)
-		if err := s.syncNewestCommit(tx.Bolt); err != nil {
-			return fmt.Errorf("syncing %s: %w", s.Path, files.Classify(err))
-		}
-		return nil
-	})
-}
-
-func checkFormat(meta *Rows) error {
-	if found := meta.Need(formatKey).Uint(); found != format {
-		return fmt.Errorf("it has format %d and this program knows only %d, so use a newer version: %w", found, format, errors.ErrUnsupported)
-	}
-	return nil
-}
-
-func (s *Store) create(tx *Tx) {
-	for _, name := range s.buckets {
-		_, err := tx.Bolt.CreateBucket(name)
-		must(err)
-	}
-	tx.Rows(Meta).Put(formatKey, AppendUints(nil, format))
-	tx.Rows(ledger).Put([]byte(lastBlock), nil)
-	clockRow{latest: s.Now().UnixMilli()}.put(tx)
-	if s.Init != nil {
-		s.Init(tx)
-	}
-}
-
-// Borrow runs fn in a write transaction that the app will commit. It does not
-// run the functions given to [Tx.Finally] if the app rolls back.
-func (s *Store) Borrow(bolt *bbolt.Tx, fn func(*Tx) error) error {
-	// The app holds the write lock, so the database is not being replaced.
-	if bolt == nil || !bolt.Writable() || bolt.DB() != s.db {
-		return fmt.Errorf("the transaction must be an open, writable one on %s; to use the app's own database, set Config.DB", s.Path)
-	}
-	if err := cmp.Or(s.Err(), s.checkSyncs(), s.checkPath()); err != nil {
+// Read runs fn on a snapshot, which may hold a commit that is not synced yet.
+// fn must not wait for anything.
+func (s *Store[T, B]) Read(ctx context.Context, fn func(T) error) error {
+	if err := s.Err(); err != nil {
 		return err
 	}
-	return s.guard(func() error {
-		tx := &Tx{Bolt: bolt, store: s}
-		if err := fn(tx); err != nil {
+	return s.stopOnFailure(s.db.Read(ctx, fn))
+}
+
+// Borrow runs fn in a write transaction that the app will end. The batch is flushed
+// and never applied, since the store does not see the commit.
+func (s *Store[T, B]) Borrow(native any, fn func(B) error) error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	return s.stopOnFailure(s.db.Borrow(native, func(tx T) error {
+		transaction := s.begin(tx)
+		transaction.Borrowed = true
+		batch := s.options.NewBatch(transaction)
+		if err := fn(batch); err != nil {
 			return err
 		}
-		tx.Flush()
-		bolt.OnCommit(func() { tx.finish(true) })
+		batch.Flush()
 		return nil
-	})
+	}))
 }
 
 // Stopped is closed once the store has failed or been closed.
-func (s *Store) Stopped() <-chan struct{} { return s.stopped }
+func (s *Store[T, B]) Stopped() <-chan struct{} { return s.running.Done() }
 
 // Err returns why the store has stopped, or nil.
-func (s *Store) Err() error {
-	select {
-	case <-s.stopped:
-		return s.err
-	default:
+func (s *Store[T, B]) Err() error {
+	if s.running.Err() == nil { // this takes no lock, unlike Cause
 		return nil
 	}
+	return context.Cause(s.running)
 }
 
-// fail stops the store, and returns the error that all later calls get.
-func (s *Store) fail(cause error) error {
+// stopOnFailure passes on a database's error. If that is a *Failure, it stops the
+// store and returns the error that all later calls get.
+func (s *Store[T, B]) stopOnFailure(err error) error {
+	failure, failed := err.(*Failure) //nolint:errorlint // unwrapping could run the app's code
+	if !failed {
+		return err
+	}
 	s.stopOnce.Do(func() {
-		s.err = fmt.Errorf("%w; %w", cause, handoff.ErrStopped)
-		s.Log.Error("the store has stopped", "error", cause)
-		close(s.stopped)
+		s.options.Log.Error("the store has stopped", "error", failure.Err)
+		s.stop(fmt.Errorf("%w; %w", failure.Err, handoff.ErrStopped))
 	})
-	return s.err
+	if failure.Uncertain {
+		return fmt.Errorf("%w: %w", ErrUncertain, s.Err())
+	}
+	return s.Err()
 }
 
-// Close finishes the transaction in hand, and lets go of the store. An app's
-// own database stays open.
-func (s *Store) Close() error {
+// Close finishes the jobs that are waiting, and closes the database.
+func (s *Store[T, B]) Close() error {
 	s.endChores()
 	s.chores.Wait()
-	s.report(s.Do(context.Background(), s.clock.save))
-	s.report(s.submit(context.Background(), between, s.shrink))
+	s.report(s.saveClock())
+	s.report(s.compact())
 	s.queue.close()
-	<-s.queue.ended
-	return s.release()
+	<-s.committerEnded
+	return s.Abandon()
 }
 
-// Abort lets go of a store that was never started. It does not wait for an app's
-// database, whose write lock the app may hold for any time.
-func (s *Store) Abort() error {
+// Abandon closes a store that was never started. It does not wait for a write
+// lock, which an app may hold on its own database for any time.
+func (s *Store[T, B]) Abandon() error {
 	s.queue.close()
-	if s.DB == nil {
-		<-s.queue.ended
-	}
-	return s.release()
-}
-
-func (s *Store) release() (err error) {
-	s.stopOnce.Do(func() {
-		s.err = handoff.ErrClosed
-		close(s.stopped)
-	})
-	s.swap.Lock()
-	defer s.swap.Unlock()
-	if s.DB == nil {
-		err = s.db.Close()
-	}
-	return errors.Join(err, s.owner.Close())
+	s.stopOnce.Do(func() { s.stop(handoff.ErrClosed) })
+	return s.db.Close()
 }

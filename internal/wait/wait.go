@@ -2,6 +2,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -37,6 +38,28 @@ func (s Signal) Wait(ctx context.Context) bool {
 	}
 }
 
+// An Alarm lets one goroutine wait again and again for a signal or a time, on one
+// timer. The zero value is ready for use.
+type Alarm struct{ timer *time.Timer }
+
+// Wait returns when the signal is raised, the time has come or ctx has ended. The
+// zero time never comes.
+func (a *Alarm) Wait(ctx context.Context, signal Signal, until time.Time) {
+	var rings <-chan time.Time
+	if !until.IsZero() {
+		if a.timer == nil {
+			a.timer = time.NewTimer(0)
+		}
+		a.timer.Reset(time.Until(until))
+		rings = a.timer.C
+	}
+	select {
+	case <-signal:
+	case <-rings:
+	case <-ctx.Done():
+	}
+}
+
 // Sleep waits for d, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
@@ -47,21 +70,20 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// A Backoff gives waits that double from 10 ms. They stay under 2 s, because
-// timers run late after a suspend. The zero value starts over.
-type Backoff struct{ step time.Duration }
+// A Backoff gives waits that double, with jitter. The zero value goes from 10 ms
+// to under 2 s, because timers run late after a suspend.
+type Backoff struct {
+	First, Max time.Duration // before the jitter, which adds up to half
 
-// Next returns the next wait, with jitter.
+	step time.Duration
+}
+
+// Next returns the next wait.
 func (b *Backoff) Next() time.Duration {
-	b.step = min(max(2*b.step, 10*time.Millisecond), 1300*time.Millisecond)
+	b.step = max(2*b.step, cmp.Or(b.First, 10*time.Millisecond))
+	b.step = min(b.step, cmp.Or(b.Max, 1300*time.Millisecond))
 	return b.step + rand.N(b.step/2)
 }
 
-// Hinted is like Next, but follows a receiver's hint of some milliseconds, if
-// there is one, within reason.
-func (b *Backoff) Hinted(milliseconds uint64) time.Duration {
-	if milliseconds == 0 {
-		return b.Next()
-	}
-	return time.Duration(min(max(milliseconds, 10), 60_000)) * time.Millisecond
-}
+// Reset starts over at the first wait.
+func (b *Backoff) Reset() { b.step = 0 }

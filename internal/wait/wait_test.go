@@ -2,11 +2,10 @@ package wait
 
 import (
 	"context"
-	"math"
 	"testing"
 	"time"
 
-	_ "github.com/localhandoff/handoff/internal/testenv"
+	_ "github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 func TestASignalWakesOnce(t *testing.T) {
@@ -40,14 +39,14 @@ func TestBackoffGrowsWithJitterToItsCap(t *testing.T) {
 	}
 }
 
-func TestAHintIsFollowedWithinReason(t *testing.T) {
-	var b Backoff
-	for hint, want := range map[uint64]time.Duration{1: 10 * time.Millisecond, 2500: 2500 * time.Millisecond, math.MaxUint64: time.Minute} {
-		if got := b.Hinted(hint); got != want {
-			t.Errorf("a hint of %d gave %v; want %v", hint, got, want)
+func TestBackoffKeepsToItsOwnBoundsAndStartsOver(t *testing.T) {
+	b := Backoff{First: time.Second, Max: 4 * time.Second}
+	for range 2 {
+		for _, step := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 4 * time.Second} {
+			if d := b.Next(); d < step || d >= step*3/2 {
+				t.Fatalf("a step of %v gave %v", step, d)
+			}
 		}
-	}
-	if first := b.Hinted(0); b.Hinted(0) <= first {
-		t.Error("with no hint the waits do not grow")
+		b.Reset()
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/internal/testenv"
+	"github.com/localhandoff/handoff/internal/test/testenv"
 )
 
 const childVariable = "HANDOFF_EXAMPLE_CHILD"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/files"
-	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/store/bolt"
 	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -31,7 +31,7 @@ func (b Box) Discard(ctx context.Context, show func(*sender.Sender) error) (gone
 	} else if err != nil {
 		return gone, err
 	}
-	held, err := store.Lock(ctx, path, b.Patience)
+	held, err := bolt.Lock(ctx, path, b.Patience)
 	if err != nil {
 		return gone, advise(err)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	pollMost  = 250 * time.Millisecond
+	pollMost  = 200 * time.Millisecond
 	watchMost = 30 * time.Second // a drop file may be lost unnoticed, and only a turn replaces it
 	// lookLeast is the time that a receiver gets to reply, however little is left to wait.
 	lookLeast = 500 * time.Millisecond
@@ -26,8 +26,9 @@ func (w *waiter) watch(ctx context.Context) (answered int) {
 	answered = len(w.Final)
 	began := time.Now()
 	resendAfter := w.resends.Next()
-	for pause := tick; ; pause = min(2*pause, pollMost) {
-		wait.Sleep(ctx, min(pause, time.Until(w.deadline)))
+	polls := wait.Backoff{First: tick, Max: pollMost}
+	for {
+		wait.Sleep(ctx, min(polls.Next(), time.Until(w.deadline)))
 		// An interrupt cuts a look short, so one more follows it.
 		interrupted := ctx.Err() != nil
 		more, stalled := w.look(ctx, answered)

@@ -1,0 +1,68 @@
+package receiver
+
+import (
+	"github.com/localhandoff/handoff/internal/deaths"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/store"
+)
+
+// A batch is one write transaction on the inbox, which streams and calls of Update share.
+type batch struct {
+	*store.Transaction[store.InboxTx]
+	inbox *inbox
+
+	// These wait for the commit.
+	afterCommit   []func()
+	endedSuspects []deaths.Key
+}
+
+func (in *inbox) newBatch(transaction *store.Transaction[store.InboxTx]) *batch {
+	return &batch{Transaction: transaction, inbox: in}
+}
+
+// Flush has nothing to write, since each job writes all of its own.
+func (b *batch) Flush() {}
+
+// Apply follows the commit.
+func (b *batch) Apply() {
+	for _, key := range b.endedSuspects {
+		b.inbox.deaths.Forget(key)
+	}
+	b.inbox.afterCommit.Post(b.afterCommit...)
+}
+
+// Prune removes records that are old and that no sender can still ask for (P3, P4).
+func (b *batch) Prune(cursor []byte, limit int, cutoff uint64) (next []byte, removed int) {
+	type outbox struct {
+		from string
+		id   rules.OutboxID
+	}
+	known := map[outbox]*rules.Marks{}
+	marksOf := func(o outbox) *rules.Marks {
+		if known[o] == nil {
+			known[o] = new(b.Tx.Marks(o.from, o.id))
+		}
+		return known[o]
+	}
+
+	var prunable []rules.Key
+	next = b.Tx.ScanRecords(cursor, limit, func(key rules.Key, record *rules.Record) {
+		settled := func(id rules.OutboxID) uint64 { return marksOf(outbox{key.From, id}).Settled }
+		if !record.Prunable(cutoff, settled) {
+			return
+		}
+		prunable = append(prunable, key)
+		for _, origin := range record.Answered {
+			marksOf(outbox{key.From, origin.Outbox}).Prune(origin.Stamp)
+		}
+	})
+	for _, key := range prunable {
+		b.Tx.DeleteRecord(key)
+	}
+	for o, marks := range known {
+		if *marks != b.Tx.Marks(o.from, o.id) {
+			b.Tx.PutMarks(o.from, o.id, *marks)
+		}
+	}
+	return next, len(prunable)
+}

@@ -1,0 +1,249 @@
+package receiver
+
+import (
+	"errors"
+	"time"
+
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/wire"
+)
+
+const (
+	// maxAnswerBytes bounds what one step holds for a peer that does not read.
+	maxAnswerBytes = 256 << 10
+	// slowHandler is how long a handler may hold the write lock before it is logged.
+	slowHandler = 250 * time.Millisecond
+)
+
+// errHandlerFailed rolls back a handler's own transaction.
+var errHandlerFailed = errors.New("the handler failed")
+
+// A decider is a stream's job in one transaction, so all in this file runs under the
+// write lock. For each request it reads the facts, asks the rules, and writes what they say.
+type decider struct {
+	stream   *stream
+	requests []request
+
+	batch       *batch
+	facts       rules.Facts // of the operation in hand
+	handlerTx   *Tx         // set while a handler runs
+	wroteRecord bool
+	answerBytes int
+	sawSuspect  bool
+	rollBack    bool // a handler has failed in a transaction of its own
+
+	// The stream takes these over if the transaction is committed.
+	marks     rules.Marks
+	settled   uint64
+	answers   []wire.Result
+	finished  int   // requests
+	stoppedAt stage // the new stage of the request after those
+	breach    error // of the protocol, by the request after those
+}
+
+// reached returns the number of requests on which the decider has acted.
+func (d *decider) reached() int {
+	if d.stoppedAt != waiting {
+		return d.finished + 1
+	}
+	return d.finished
+}
+
+func (d *decider) run(b *batch) error {
+	s := d.stream
+	d.batch = b
+	d.settled = s.settled
+	if s.hasOutbox {
+		d.marks = b.Tx.Marks(s.from, s.outbox)
+	}
+	storedMarks := d.marks
+
+	exited := store.Isolate(func() {
+		for d.goesOn() {
+			d.decide(&d.requests[d.finished])
+		}
+	})
+	if exited != nil {
+		d.afterHandler(&d.requests[d.finished], verdictOfPanic(exited))
+	}
+	if d.rollBack {
+		return errHandlerFailed
+	}
+
+	if d.wroteRecord || d.marks != storedMarks || s.settleNow {
+		d.marks.Settle(d.settled)
+	}
+	if d.marks != storedMarks {
+		b.Tx.PutMarks(s.from, s.outbox, d.marks)
+	}
+	return nil
+}
+
+// goesOn reports whether the next request is to be decided in this transaction.
+func (d *decider) goesOn() bool {
+	if d.finished == len(d.requests) || d.stoppedAt != waiting || d.breach != nil || d.rollBack {
+		return false
+	}
+	next := &d.requests[d.finished]
+	switch {
+	case next.stage != waiting:
+		return true // the transaction is for this one
+	case d.stream.inbox.shuttingDown():
+		return false
+	case len(d.answers) == 0:
+		return true
+	case d.answerBytes >= maxAnswerBytes || d.batch.Full():
+		return false
+	case d.sawSuspect || next.suspect:
+		return false // so that another death undoes no other answer
+	}
+	isDropFile := d.stream.withdrawn != nil
+	return !isDropFile || d.answers[len(d.answers)-1].Status.Final() // D7
+}
+
+func (d *decider) decide(r *request) {
+	d.breach = rules.CheckRequest(r.message, d.stream.hasOutbox, d.marks)
+	if d.breach != nil {
+		return
+	}
+	switch message := r.message.(type) {
+	case *wire.Op:
+		d.decideOperation(r)
+	case *wire.Lookup:
+		record := d.batch.Tx.Record(d.stream.keyOf(message.ID))
+		d.answer(r, record.Lookup())
+	case *wire.Settle:
+		d.settled = max(d.settled, message.UpTo)
+		d.finished++
+	}
+}
+
+func (d *decider) decideOperation(r *request) {
+	d.readFacts(r)
+	if r.stage == returned {
+		// From here on another copy finds the record, which is in this transaction.
+		d.stream.inbox.externals.end(d.stream.keyOf(r.op.ID), r.op)
+		d.conclude(r, *r.verdict)
+		return
+	}
+	decision := rules.Decide(&d.facts)
+	switch {
+	case decision.Next == rules.SendAnswer:
+		d.carryOut(r, &decision, nil)
+	case decision.Next == rules.DecodePayload:
+		d.stoppedAt = needsDecoding
+	case r.verdict != nil:
+		d.conclude(r, *r.verdict)
+	case r.handler.place == external:
+		d.write(r, &decision)
+		d.stream.startExternal(r, &decision.Record)
+		d.stoppedAt = started
+	case r.handler.place == ownCommit && r.stage != needsOwnCommit:
+		d.stoppedAt = needsOwnCommit
+	default:
+		d.afterHandler(r, d.callHandler(r))
+	}
+}
+
+func (d *decider) readFacts(r *request) {
+	key := d.stream.keyOf(r.op.ID)
+	f := &d.facts
+	*f = d.stream.factsOf(r)
+	f.Record = d.batch.Tx.Record(key)
+	f.Marks = d.marks
+	f.Version = d.versionOf(r.op)
+	f.Running = f.Record.Starts > 0 && d.stream.inbox.externals.isRunning(key)
+	f.Now = d.batch.Now
+	f.SystemTime = time.Now()
+	f.Age = d.batch.Age
+}
+
+func (d *decider) versionOf(op *wire.Op) uint64 {
+	if op.Resource == "" {
+		return 0
+	}
+	return d.batch.Tx.Version(op.Resource)
+}
+
+// callHandler runs a handler inside the transaction. It is marked in case the process dies there.
+func (d *decider) callHandler(r *request) (verdict rules.Verdict) {
+	in := d.stream.inbox
+	defer in.deaths.Enter(r.deathKey).Leave()
+	in.handling.Store(r.op)
+	defer in.handling.Store(nil)
+
+	d.handlerTx = d.batch.begin(in.life)
+	d.handlerTx.call = d.stream.callOf(r.op)
+	panicked := store.Call(d.batch.Tx, func() { verdict = r.invoke(d.handlerTx) })
+	if panicked != nil {
+		return verdictOfPanic(panicked)
+	}
+	return verdict
+}
+
+// afterHandler keeps or undoes the writes of a handler that has run in the transaction.
+func (d *decider) afterHandler(r *request, verdict rules.Verdict) {
+	succeeded := verdict.Ending == rules.Succeeded
+	d.handlerTx.end(succeeded)
+	d.handlerTx = nil
+	if took := time.Since(d.facts.SystemTime); took >= slowHandler {
+		d.stream.logFor(r.op).Warn("a slow handler held up the store", "took", took)
+	}
+	if r.handler.place == ownCommit && !succeeded {
+		r.verdict = new(verdict)
+		d.rollBack = true
+		return
+	}
+	d.conclude(r, verdict)
+}
+
+func (d *decider) conclude(r *request, verdict rules.Verdict) {
+	f := &d.facts
+	// These may have changed while the handler ran.
+	f.Version = d.versionOf(r.op)
+	f.ShuttingDown = d.stream.inbox.shuttingDown()
+	if verdict.Ending != rules.Succeeded {
+		f.SystemTime = time.Now()
+	}
+	decision := rules.Conclude(f, verdict)
+	d.carryOut(r, &decision, &verdict)
+}
+
+// carryOut writes a decision, and gives its answer. verdict is nil if no handler was called.
+func (d *decider) carryOut(r *request, decision *rules.Decision, verdict *rules.Verdict) {
+	d.write(r, decision)
+	d.stream.logNotice(r.op, decision, verdict)
+	if r.suspect {
+		d.sawSuspect = true
+		if decision.Answer.Status.Final() {
+			d.batch.endedSuspects = append(d.batch.endedSuspects, r.deathKey)
+		}
+	}
+	d.answer(r, decision.Answer)
+}
+
+func (d *decider) write(r *request, decision *rules.Decision) {
+	tx := d.batch.Tx
+	key := d.stream.keyOf(r.op.ID)
+	switch decision.RecordChange {
+	case rules.KeepRecord:
+	case rules.PutRecord:
+		tx.PutRecord(key, &decision.Record)
+		d.wroteRecord = true
+	case rules.DeleteRecord:
+		tx.DeleteRecord(key)
+		d.wroteRecord = true
+	}
+	if decision.Version != 0 {
+		tx.PutVersion(r.op.Resource, decision.Version)
+	}
+	d.marks = decision.Marks
+}
+
+func (d *decider) answer(r *request, answer wire.Result) {
+	answer.ID = r.answerID()
+	d.answers = append(d.answers, answer)
+	d.answerBytes += len(answer.Body) + len(answer.Message)
+	d.finished++
+}

@@ -1,0 +1,98 @@
+package receiver
+
+import (
+	"encoding/hex"
+	"sync"
+	"time"
+
+	"github.com/localhandoff/handoff/internal/callback"
+	"github.com/localhandoff/handoff/internal/deaths"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// externals are the calls of external handlers, from the transaction that writes a
+// start until the one that writes the verdict.
+type externals struct {
+	mu      sync.Mutex
+	running map[rules.Key]*wire.Op
+	bytes   int // that count toward externalBytes
+}
+
+func externalCost(op *wire.Op) int { return max(len(op.Payload)-freeBytes, 0) }
+
+func (e *externals) hasRoomFor(op *wire.Op) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.bytes+externalCost(op) <= externalBytes
+}
+
+func (e *externals) isRunning(key rules.Key) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.running[key] != nil
+}
+
+func (e *externals) start(key rules.Key, op *wire.Op) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// A copy whose start was rolled back may not have been ended yet.
+	if other := e.running[key]; other != nil {
+		e.bytes -= externalCost(other)
+	}
+	e.running[key] = op
+	e.bytes += externalCost(op)
+}
+
+// end does nothing unless this copy of the operation is the one that is running.
+func (e *externals) end(key rules.Key, op *wire.Op) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.running[key] == op {
+		delete(e.running, key)
+		e.bytes -= externalCost(op)
+	}
+}
+
+// startExternal is called in the transaction that writes the start to the record, so
+// that every later copy finds the operation running (R1).
+func (s *stream) startExternal(r *request, record *rules.Record) {
+	call := s.callOf(r.op)
+	call.Key = hex.EncodeToString(record.CallKey[:])
+	call.Attempt = int(record.Starts)
+	r.external = &call
+	s.inbox.externals.start(s.keyOf(r.op.ID), r.op)
+}
+
+// callExternal takes a request from started to returned, outside any transaction.
+// The call is marked in case the process dies in it.
+func (s *stream) callExternal(r *request) {
+	if s.inbox.shuttingDown() {
+		r.skipCall()
+		return
+	}
+	mark := s.inbox.deaths.Enter(r.deathKey)
+	defer mark.Leave()
+	op := r.op
+	long := time.AfterFunc(deaths.LongCall, func() {
+		mark.Long()
+		s.logFor(op).Warn("a slow external handler is still running, and its sender's later operations wait", "after", deaths.LongCall)
+	})
+	defer long.Stop()
+
+	var verdict rules.Verdict
+	panicked := callback.Run(func() {
+		inAppCode(func() { verdict = r.invoke(&Tx{call: *r.external}) })
+	})
+	if panicked != nil {
+		verdict = verdictOfPanic(panicked)
+	}
+	r.verdict = &verdict
+	r.stage = returned
+}
+
+// skipCall takes a request from started to returned, with a verdict that takes the start back.
+func (r *request) skipCall() {
+	r.verdict = &rules.Verdict{Ending: rules.PutOff, Message: rules.ShuttingDown}
+	r.stage = returned
+}

@@ -1,0 +1,62 @@
+package receiver
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/localhandoff/handoff/handoff"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// greet takes in the first message of a connection or drop file.
+func (r *Receiver) greet(first wire.Message) (*stream, *wire.Welcome, error) {
+	hello, err := rules.CheckHello(r.inbox.name, first)
+	if err != nil {
+		return nil, nil, err
+	}
+	s := r.newStream(hello.From)
+	if hello.Outbox != nil {
+		s.outbox = rules.OutboxID(hello.Outbox)
+		s.hasOutbox = true
+		if err := s.greetOutbox(hello.Settled); err != nil {
+			return nil, nil, err
+		}
+	}
+	return s, &wire.Welcome{
+		Version:   wire.Version,
+		Name:      r.inbox.name,
+		Retention: uint64(r.inbox.retention / time.Second),
+		Kinds:     slices.Sorted(maps.Keys(s.handlers)),
+		Last:      s.marks.Last,
+		Lost:      s.marks.Lost,
+	}, nil
+}
+
+// greetOutbox reads the outbox's marks, and stores what hello says of them.
+func (s *stream) greetOutbox(settled uint64) error {
+	in := s.inbox
+	loss := false
+	err := in.store.Write(in.life, func(b *batch) error {
+		stored := b.Tx.Marks(s.from, s.outbox)
+		s.marks = stored
+		loss = s.marks.Greet(settled)
+		if s.marks != stored {
+			b.Tx.PutMarks(s.from, s.outbox, s.marks)
+		}
+		return nil
+	})
+	if errors.Is(err, handoff.ErrDiskFull) && !loss {
+		// settled can wait. What was read may have been rolled back, though.
+		return in.store.WriteAlone(in.life, func(b *batch) error {
+			s.marks = b.Tx.Marks(s.from, s.outbox)
+			return nil
+		})
+	}
+	if loss && err == nil {
+		in.log.Warn("this store is older than a sender's outbox, so it was wiped or restored", "from", s.from)
+	}
+	return err
+}

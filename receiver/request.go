@@ -1,0 +1,90 @@
+package receiver
+
+import (
+	"github.com/localhandoff/handoff/internal/deaths"
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// A stage says what must happen next to a request. Most go from waiting to their
+// answers in one shared transaction. The other stages are work that cannot be done there:
+//
+//	waiting ─┬──────────────────────────────────────────────────────► answered
+//	   ▲     │                                                           ▲
+//	   │     ├─► started ── call ──► returned ── shared transaction ─────┤  HandleExternal
+//	   │     │                                                           │
+//	   │     ├─► needsOwnCommit ── own transaction ─┬─ success ──────────┘  HandleBolt
+//	   │     │                                      │
+//	   │     └─► needsDecoding ── decode ─┐       failure
+//	   └──────────────────────────────────┴─────────┘
+//
+// A shared transaction stops at a request that leaves waiting, and the new stage holds
+// once that has been committed. So only a stream's first request is in another stage.
+type stage int
+
+const (
+	waiting        stage = iota
+	needsDecoding        // the rules want a payload that was not decoded ahead
+	needsOwnCommit       // its handler's writes can be undone only with their whole transaction
+	started              // its external handler's start is synced, and the call is due (X1)
+	returned             // its external handler's verdict must be stored
+)
+
+// A request is a message that a stream has yet to answer.
+type request struct {
+	message wire.Message
+	stage   stage
+
+	// The rest is for an operation.
+	op          *wire.Op
+	handler     *handler // nil if its kind has none
+	fingerprint rules.Fingerprint
+	deathKey    deaths.Key
+	suspect     bool // the process has died in its handler
+
+	decoded    bool
+	invoke     invocation // the handler with the decoded payload, or
+	badPayload error      // why there is none
+
+	external *Call          // what an external handler is told
+	verdict  *rules.Verdict // on a call of the app's code, if that is yet to be stored
+}
+
+// newRequest does the hashing, for which no lock is needed.
+func (s *stream) newRequest(message wire.Message) request {
+	op, isOp := message.(*wire.Op)
+	if !isOp {
+		return request{message: message}
+	}
+	var buffer [128]byte
+	deathKey := deaths.KeyOf(s.keyOf(op.ID).AppendTo(buffer[:0]))
+	return request{
+		message:     message,
+		op:          op,
+		handler:     s.handlers[op.Kind],
+		fingerprint: rules.FingerprintOf(op),
+		deathKey:    deathKey,
+		suspect:     s.inbox.deaths.IsSuspect(deathKey),
+	}
+}
+
+// answerID returns the ID that the request's answer must have, or "" if it gets none.
+func (r *request) answerID() string {
+	switch message := r.message.(type) {
+	case *wire.Op:
+		return message.ID
+	case *wire.Lookup:
+		return message.ID
+	}
+	return ""
+}
+
+func (r *request) handlerType() rules.HandlerType {
+	switch {
+	case r.handler == nil:
+		return rules.NoHandler
+	case r.handler.place == external:
+		return rules.External
+	}
+	return rules.Transactional
+}

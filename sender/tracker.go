@@ -1,0 +1,275 @@
+package sender
+
+import (
+	"sync"
+	"time"
+
+	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/wait"
+	"github.com/localhandoff/handoff/wire"
+)
+
+// A tracker owns all that a sender knows in memory. That is chiefly the [rules.Window],
+// which says where each operation is. The sender's goroutines report events to it and
+// ask it what to do, and it wakes those that an event concerns. It does no I/O.
+//
+// This file has the events. waiters.go has the calls that wait for answers, and
+// status.go what the app is shown.
+type tracker struct {
+	to          string
+	hasOnResult bool
+
+	mu          sync.Mutex
+	window      *rules.Window
+	waiters     map[uint64][]*waiter // by stamp
+	peer        peer
+	callbackErr error
+	ended       error // why no more answers will come
+	freed       int   // bytes that have left the window since the store was last tidied
+
+	recordBy       time.Time // when the recorder has work other than storing answers
+	recorderWakeAt time.Time // when it will next look, unless it is woken
+
+	wakeWriter   wait.Signal
+	wakeReader   wait.Signal
+	wakeRecorder wait.Signal
+	wakeClose    wait.Signal
+	onChange     func() // must not block
+}
+
+// peer is what is known of the receiver.
+type peer struct {
+	connected bool
+	err       error // why not; nil before the first attempt has ended
+	kinds     []string
+	retention time.Duration
+}
+
+func newTracker(stored rules.State, to string, hasOnResult bool) *tracker {
+	return &tracker{
+		to:           to,
+		hasOnResult:  hasOnResult,
+		window:       rules.NewWindow(stored),
+		waiters:      map[uint64][]*waiter{},
+		wakeWriter:   wait.NewSignal(),
+		wakeReader:   wait.NewSignal(),
+		wakeRecorder: wait.NewSignal(),
+		wakeClose:    wait.NewSignal(),
+		onChange:     func() {},
+	}
+}
+
+// changed ends each event, with the lock held.
+func (t *tracker) changed() {
+	if due := t.recordDue(); earliest(due, t.recorderWakeAt) != t.recorderWakeAt {
+		t.recorderWakeAt = due
+		t.wakeRecorder.Raise()
+	}
+	t.wakeClose.Raise()
+	t.onChange()
+}
+
+// earliest takes the zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && !a.Before(b) {
+		return b
+	}
+	return a
+}
+
+// Commits.
+
+// stored returns the outbox's state, as far as that is known to be synced.
+func (t *tracker) stored() rules.State {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.Stored()
+}
+
+// apply takes in a synced commit. It reports whether a backlog has just drained, so
+// that the store may have much free space.
+func (t *tracker) apply(commit *rules.Commit) (backlogIsGone bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	before := t.window.Stored()
+	t.freed += t.window.Apply(commit, time.Now())
+	after := t.window.Stored()
+
+	if after.Last > before.Last || after.Settled > before.Settled || len(commit.Cancelled) > 0 {
+		t.wakeWriter.Raise()
+	}
+	t.wakeReader.Raise()
+	backlogIsGone = t.freed >= rules.WindowBytes && after.Settled == after.Last
+	if backlogIsGone {
+		t.freed = 0
+	}
+	return backlogIsGone
+}
+
+// confirm takes in a synced commit of the app's own.
+func (t *tracker) confirm(state rules.State) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	t.window.Confirm(state)
+	t.wakeWriter.Raise()
+}
+
+// Loading and sending.
+
+func (t *tracker) onDisk() (span rules.Span, room int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.OnDiskSpan(), t.window.Room()
+}
+
+func (t *tracker) load(ops []*rules.Operation) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	t.window.Load(ops)
+}
+
+func (t *tracker) readyCount() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.ReadyCount()
+}
+
+func (t *tracker) plan(buffer []wire.Op) (rules.Plan, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.Plan(buffer, time.Now())
+}
+
+// pending returns the stamps of the operations that have no final answer.
+func (t *tracker) pending() rules.Span {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.PendingSpan()
+}
+
+// locate returns an operation's place, and the operation if that is Answered.
+func (t *tracker) locate(stamp uint64) (rules.Place, *rules.Operation) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	place, op := t.window.Locate(stamp)
+	if place != rules.Answered {
+		return place, nil // it can still change, so it is not for use without the lock
+	}
+	return place, op
+}
+
+// The connection.
+
+func (t *tracker) connected(welcome *wire.Welcome) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	retention := time.Duration(min(welcome.Retention, 1<<33)) * time.Second
+	t.peer = peer{connected: true, kinds: welcome.Kinds, retention: retention}
+}
+
+// disconnected reports whether the cause is a new one. A nil cause means that the
+// next connection follows at once, so that the app need not hear of it.
+func (t *tracker) disconnected(cause error) (isNews bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	t.window.Disconnect()
+	if cause == nil {
+		return false
+	}
+	isNews = t.peer.err == nil || t.peer.err.Error() != cause.Error()
+	t.peer.connected = false
+	t.peer.err = cause
+	return isNews
+}
+
+// take hands answers to the callers that wait for them, before they are stored.
+// If the process dies first, the receiver gives them again.
+func (t *tracker) take(answers []*wire.Result, woken *wokenCallers) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	now := time.Now()
+	for _, answer := range answers {
+		op, err := t.window.Take(answer, now)
+		if err != nil {
+			return err
+		}
+		if op == nil {
+			continue
+		}
+		// An answer that nobody waits for reaches OnResult only when it is stored.
+		if awaited := t.wakeWaiters(op, woken); !awaited && t.hasOnResult {
+			t.window.StoreAtOnce()
+		}
+	}
+	if t.window.HasUnsent() {
+		t.wakeWriter.Raise()
+	}
+	return nil
+}
+
+func (t *tracker) tooManyAnswers() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.TooManyAnswers()
+}
+
+// expectsAnswers reports whether any are likely to come soon.
+func (t *tracker) expectsAnswers() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	reachable := t.ended == nil && t.peer.err == nil
+	return reachable && t.window.PendingCount() > 0 && t.window.PutOff() == nil
+}
+
+// Storing answers.
+
+// answered returns the operations in that place, and the refusals that Wait has
+// returned and no commit has dealt with.
+func (t *tracker) answered() (ops []*rules.Operation, told map[uint64]string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window.Answered(), t.window.Told()
+}
+
+func (t *tracker) hasAnswersToStore() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.window.StoreAt().IsZero()
+}
+
+// askToRecord has the recorder run at that time, or before.
+func (t *tracker) askToRecord(by time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	t.recordBy = earliest(t.recordBy, by)
+}
+
+func (t *tracker) recordDue() time.Time { return earliest(t.window.StoreAt(), t.recordBy) }
+
+// takeRecordTurn reports whether the recorder should run now. If not, it returns when
+// that is due, or the zero time. The recorder is woken if it becomes due sooner.
+func (t *tracker) takeRecordTurn() (now bool, later time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	due := t.recordDue()
+	t.recorderWakeAt = due
+	if due.IsZero() || time.Now().Before(due) {
+		return false, due
+	}
+	t.recordBy = time.Time{}
+	return true, time.Time{}
+}
+
+func (t *tracker) setCallbackErr(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.changed()
+	t.callbackErr = err
+}
