@@ -122,7 +122,8 @@ func (c choice) String() string {
 }
 
 func (c choice) Set(list string) error {
-	if *c.chosen = strings.Split(list, ","); list == "all" {
+	*c.chosen = strings.Split(list, ",")
+	if list == "all" {
 		*c.chosen = c.known
 	}
 	for _, item := range *c.chosen {

@@ -110,7 +110,8 @@ func (t *trial) relaunch() {
 func (t *trial) enqueue(text string) *job { return t.enqueueWith(control.Request{Text: text}) }
 
 func (t *trial) enqueueWith(r control.Request) *job {
-	if r.Do = "enqueue"; r.Kind == "" {
+	r.Do = "enqueue"
+	if r.Kind == "" {
 		r.Kind = "append"
 	}
 	id := t.do("", r).ID

@@ -195,7 +195,8 @@ func clockJumps(t *trial) {
 	a := op("append", "a")
 	t.open().ask("R7", a, "accepted")
 	for i, offset := range []time.Duration{10 * year, -year, 10 * year, 0, 5 * year} {
-		if t.setClock(offset); i >= 2 {
+		t.setClock(offset)
+		if i >= 2 {
 			t.restart()
 		}
 		c := t.open()

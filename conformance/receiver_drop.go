@@ -63,8 +63,8 @@ func (t *trial) drop(box outbox, ops ...*wire.Op) (name string) {
 	return t.dropFrames(box, ops[0].Stamp, dropContent(box, ops...))
 }
 
-// knock tells the receiver that there may be new files.
-func (t *trial) knock() { t.dial().close() }
+// wakeReceiver tells the receiver that there may be new files.
+func (t *trial) wakeReceiver() { t.dial().close() }
 
 // consumed waits for files to be deleted.
 func (t *trial) consumed(rules string, names ...string) {
@@ -104,12 +104,12 @@ func orderAcrossRoutes(t *trial) {
 	socket.ask("R2", c, "blocked")
 	socket.ask("R7", a, "accepted")
 	name := t.drop(boxA, a, b)
-	t.knock()
+	t.wakeReceiver()
 	t.consumed("D6", name)
 	socket.ask("R2", c, "accepted")
 	socket.ask("R15", b, "accepted replayed")
 	name = t.drop(boxA, b, c, d)
-	t.knock()
+	t.wakeReceiver()
 	t.consumed("D6", name)
 	t.effects("R2 R15", "a", "b", "c", "d")
 }

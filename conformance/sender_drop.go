@@ -42,7 +42,8 @@ func (t *trial) dropped() (ops []*wire.Op) {
 			o, ok := t.decode("file<", frame).(*wire.Op)
 			t.check("D2", ok, "the file holds something other than operations")
 			t.inspectOp(o)
-			if ops = append(ops, o); i == 0 {
+			ops = append(ops, o)
+			if i == 0 {
 				want := dropName(hello.Outbox, o.Stamp, content)
 				t.check("D2", name == want, "the file's name should be %s", want)
 			}

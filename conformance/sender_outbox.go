@@ -134,7 +134,8 @@ func stampsAndClock(t *trial) {
 	t.setClock(10 * year)
 	previous := fromClock("b")
 	for i, offset := range []time.Duration{-year, 200 * year, 0} {
-		if t.setClock(offset); i == 2 {
+		t.setClock(offset)
+		if i == 2 {
 			t.relaunch()
 		}
 		previous++

@@ -141,7 +141,8 @@ func (t *trial) fail(rules, format string, args ...any) {
 func (t *trial) skip(why string) { panic(ending{verdict: Skip, message: why}) }
 
 func (t *trial) check(rules string, holds bool, format string, args ...any) {
-	if t.cite(rules); !holds {
+	t.cite(rules)
+	if !holds {
 		t.fail(rules, format, args...)
 	}
 }

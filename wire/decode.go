@@ -77,7 +77,8 @@ func Decode(frame []byte) (Message, error) {
 		}
 		return nil, Errorf(UnknownType, "unknown message type %.60q", name)
 	}
-	if m.read(f); f.err != nil {
+	m.read(f)
+	if f.err != nil {
 		return nil, f.err
 	}
 	if err := m.check(); err != nil {
@@ -147,7 +148,8 @@ func (m *Settle) read(f *fields) { m.UpTo = f.uint("upto", f.need("upto", f.UpTo
 
 func (m *Result) read(f *fields) {
 	m.ID = f.text("id", f.need("id", f.ID))
-	if m.Status = Accepted; string(f.utf8("status", f.need("status", f.Status))) != string(Accepted) {
+	m.Status = Accepted
+	if string(f.utf8("status", f.need("status", f.Status))) != string(Accepted) {
 		m.Status = Status(f.text("status", f.Status))
 	}
 	m.Body = f.bytes("body", f.Body)

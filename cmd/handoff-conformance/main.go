@@ -118,7 +118,8 @@ func test(ctx context.Context, args []string, stdout io.Writer) error {
 		}
 		return nil
 	}
-	if o.Command = flags.Args(); len(o.Command) == 0 {
+	o.Command = flags.Args()
+	if len(o.Command) == 0 {
 		self, err := os.Executable()
 		if err != nil {
 			return err

@@ -27,7 +27,8 @@ type request struct {
 func parseRequest(args []string) (r request, err error) {
 	flags := newFlags()
 	flags.Func("id", "", func(id string) error {
-		if r.id = id; id == "" {
+		r.id = id
+		if id == "" {
 			return errors.New("an ID cannot be empty") // as from an unset variable, which would lose the protection
 		}
 		return nil

@@ -89,7 +89,8 @@ func (s *stage) start(root string, args ...string) *child {
 }
 
 func (s *stage) openStockroom() {
-	if s.stockroom = s.start(s.root, "receiver"); s.ok(nil) {
+	s.stockroom = s.start(s.root, "receiver")
+	if s.ok(nil) {
 		s.ok(s.stockroom.awaitReady())
 	}
 }

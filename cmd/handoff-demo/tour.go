@@ -39,7 +39,8 @@ func runTour(ctx context.Context, stdout io.Writer) (err error) {
 	}
 	t.print(introduction)
 	for _, scene := range []func(){t.closed, t.lostReply, t.killedSender, t.repeat, t.reusedID, t.refusal, t.audit} {
-		if scene(); !t.ok(nil) {
+		scene()
+		if !t.ok(nil) {
 			return fmt.Errorf("the tour stopped: %w", context.Cause(t.ctx))
 		}
 	}

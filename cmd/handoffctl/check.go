@@ -46,7 +46,8 @@ func (a *app) check(path string) error {
 	}{File: path, Sound: err == nil}
 	switch {
 	case errors.Is(err, handoff.ErrDamaged):
-		if report.Error = err.Error(); a.json {
+		report.Error = err.Error()
+		if a.json {
 			a.printJSON(report)
 		}
 		return exit(exitRefused, err)

@@ -34,7 +34,8 @@ func (a *app) discard(box outbox.Box, to string, force bool) error {
 	for i, entry := range lost {
 		rows[i] = rowOfEntry(entry, nil)
 		rows[i].To = to
-		if total.add(rows[i].Status); rows[i].Status == pending {
+		total.add(rows[i].Status)
+		if rows[i].Status == pending {
 			rows[i].Status, rows[i].Message = "discarded", ""
 		}
 	}

@@ -126,7 +126,9 @@ func (r *receiverRow) inspect(root string) error {
 	if err == nil {
 		r.State, r.PID, err = "running", conn.PID, conn.Close()
 	} else if errors.Is(err, handoff.ErrNotRunning) {
-		if r.State, err = "stopped", nil; place.NeverRan() {
+		r.State = "stopped"
+		err = nil
+		if place.NeverRan() {
 			r.State = "never-run"
 		}
 	}
@@ -149,8 +151,12 @@ func (r *receiverRow) addDrop(place *endpoint.Endpoint, f endpoint.DropFile) {
 	}
 	if err == nil {
 		r.Waiting += drop.Operations
-	} else if r.Bad, drop.Error = r.Bad+1, err.Error(); !strings.Contains(drop.Error, f.Name) {
-		drop.Error = drop.File + ": " + drop.Error
+	} else {
+		r.Bad++
+		drop.Error = err.Error()
+		if !strings.Contains(drop.Error, f.Name) {
+			drop.Error = drop.File + ": " + drop.Error
+		}
 	}
 	r.Drops = append(r.Drops, drop)
 }

@@ -156,7 +156,8 @@ func (a *app) cancel(ctx context.Context, s *sender.Sender, ids []handoff.ID) (r
 			return nil, err
 		}
 		r := rowOfEntry(entry, why)
-		if rows = append(rows, r); r.Status == wire.Accepted || r.Status == wire.Forgotten {
+		rows = append(rows, r)
+		if r.Status == wire.Accepted || r.Status == wire.Forgotten {
 			late = errors.Join(late, fmt.Errorf("operation %q: %w", id, errTooLate))
 		}
 	}

@@ -24,7 +24,8 @@ func (a *app) report(b *batch, answers *outbox.Answers) (total tally, refused []
 		ans := answerOfEntry(entry)
 		total.add(ans.Status)
 		if ans.Status.Final() && ans.Status != wire.Accepted {
-			if refused = append(refused, ans.ID); !a.json {
+			refused = append(refused, ans.ID)
+			if !a.json {
 				a.sayRefused(b.line(i), ans)
 			}
 		}

@@ -87,7 +87,8 @@ func result(s *sender.Sender, id handoff.ID) (control.Reply, error) {
 	rejection, rejected := errors.AsType[*handoff.Rejection](entry.Err)
 	switch {
 	case entry.Err == nil:
-		if reply.Status = "accepted"; entry.Result != nil {
+		reply.Status = "accepted"
+		if entry.Result != nil {
 			err = entry.DecodeResult(&reply.Text)
 		}
 	case rejected:

@@ -117,7 +117,7 @@ func (t *Tally) adopt(suspects []*entry) []*entry {
 
 // Check reports whether the operation has killed the process too often to run
 // again, or else how long it must wait for its turn.
-func (t *Tally) Check(key Key, now time.Time) (deadly bool, wait time.Duration) {
+func (t *Tally) Check(key Key, now time.Time) (atLimit bool, wait time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e := t.suspects[key]

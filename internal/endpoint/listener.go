@@ -35,7 +35,8 @@ func (e *Endpoint) Lock() (io.Closer, error) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		held := e.held
-		if e.held = nil; held == nil {
+		e.held = nil
+		if held == nil {
 			return nil
 		}
 		return held.Close()
@@ -182,7 +183,8 @@ func (l *Listener) Close() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	bound := l.bound
-	if l.bound = nil; bound == nil {
+	l.bound = nil
+	if bound == nil {
 		return nil
 	}
 	return bound.close(e.held != nil && e.held.Intact())

@@ -8,7 +8,8 @@ import (
 )
 
 func defaultRoot() (dir string, err error) {
-	if dir = os.Getenv("LOCALAPPDATA"); dir == "" {
+	dir = os.Getenv("LOCALAPPDATA")
+	if dir == "" {
 		dir, err = windows.KnownFolderPath(windows.FOLDERID_LocalAppData, windows.KF_FLAG_DEFAULT)
 	}
 	return filepath.Join(dir, "handoff"), err

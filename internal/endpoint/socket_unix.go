@@ -97,7 +97,8 @@ func bind(e *Endpoint) (binding, error) {
 	for _, parent := range []string{os.TempDir(), "/tmp"} {
 		dir, tempErr := os.MkdirTemp(parent, e.temporaryPrefix())
 		if tempErr == nil {
-			if s, tempErr = bindPath(filepath.Join(dir, socketName)); tempErr == nil {
+			s, tempErr = bindPath(filepath.Join(dir, socketName))
+			if tempErr == nil {
 				s.temporary = true
 				return s, nil
 			}

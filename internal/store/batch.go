@@ -32,7 +32,7 @@ func (t *Transaction[T]) Full() bool {
 	return t.Tx.Usage().Bytes >= maxTxBytes || time.Since(t.began) >= maxTxTime
 }
 
-func (t *Transaction[T]) transaction() *Transaction[T] { return t }
+func (t *Transaction[T]) transaction() *Transaction[T] { return t } //nolint:unused // it is called through Batch
 
 // A Batch is what the jobs of one transaction share. The sender and the receiver
 // each have a type for it, which embeds the *[Transaction]. Its life runs forwards:

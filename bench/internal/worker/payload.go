@@ -26,7 +26,8 @@ func Payloads(n, size int) [][]byte {
 // Tag marks a payload.
 func Tag(payload []byte, tag uint64, reject bool) {
 	binary.BigEndian.PutUint64(payload, tag)
-	if payload[8] = 0; reject {
+	payload[8] = 0
+	if reject {
 		payload[8] = 1
 	}
 }

@@ -78,7 +78,8 @@ func (p *Process) Type(line string) {
 func (p *Process) Expect(text string) string {
 	p.t.Helper()
 	for p.output.Scan() {
-		if p.seen = append(p.seen, p.output.Text()); strings.Contains(p.output.Text(), text) {
+		p.seen = append(p.seen, p.output.Text())
+		if strings.Contains(p.output.Text(), text) {
 			return p.output.Text()
 		}
 	}

@@ -220,7 +220,8 @@ func (w *World) ReadDrop(f endpoint.DropFile) (hello *wire.Hello, ops []*wire.Op
 		if errors.Is(err, io.EOF) {
 			return hello, ops
 		}
-		if w.Must(err); hello == nil {
+		w.Must(err)
+		if hello == nil {
 			hello = m.(*wire.Hello)
 		} else {
 			ops = append(ops, m.(*wire.Op))

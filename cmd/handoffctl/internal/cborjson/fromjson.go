@@ -98,7 +98,8 @@ func (p *parser) object() (any, error) {
 			return members, err
 		}
 		key := token.String() // the next read ends the token's life
-		if members[key], err = p.value(); err != nil {
+		members[key], err = p.value()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -113,7 +113,8 @@ func (r *lineReader) next() (block []line) {
 func (r *lineReader) readLine() (text []byte, _ error) {
 	for {
 		part, err := r.in.ReadSlice('\n')
-		if text = append(text, part...); len(text) > maxText {
+		text = append(text, part...)
+		if len(text) > maxText {
 			return nil, errLong
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {

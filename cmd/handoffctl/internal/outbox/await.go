@@ -185,7 +185,8 @@ func Deliver(ctx context.Context, s *sender.Sender, limit time.Duration, enough 
 	defer cancel()
 	for {
 		status := s.Status() // first, so that enough sees all that came before it
-		if why = status.Err; why == nil && status.HeadErr != nil {
+		why = status.Err
+		if why == nil && status.HeadErr != nil {
 			why = fmt.Errorf("the receiver put off %q: %w", status.Head, status.HeadErr)
 		}
 		if enough() || why != nil || ctx.Err() != nil {

@@ -82,7 +82,8 @@ func (r *relay) Write(p []byte) (int, error) {
 		if len(r.line) >= wire.MaxMessage && utf8.RuneStart(b) || len(r.line) >= wire.MaxMessage+utf8.UTFMax {
 			r.flush()
 		}
-		if r.line = append(r.line, b); b == '\n' {
+		r.line = append(r.line, b)
+		if b == '\n' {
 			r.flush()
 		}
 	}
