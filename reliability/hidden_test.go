@@ -136,3 +136,17 @@ func TestDamagedBucketDoesNotReadAsEmpty(t *testing.T) {
 		testenv.WantError(t, err, handoff.ErrStopped, "inbox.db")
 	})
 }
+
+// A list starts at the first possible stamp, so a key of zeros lies just before it.
+func TestDamagedKeyDoesNotHideARefusal(t *testing.T) {
+	t.Parallel()
+	s := outboxSpecimen(t)
+	file := s.withBolt(t, func(tx *bbolt.Tx) error {
+		held := tx.Bucket([]byte("handoff:outbox:" + rig.From + ":" + rig.To + ":held"))
+		key, value := held.Cursor().First()
+		return errors.Join(held.Put(make([]byte, len(key)), bytes.Clone(value)), held.Delete(key))
+	})
+	if got := s.examine(t, file, handoff.ErrDamaged); got != stoppedLater {
+		t.Fatalf("the store %s", got)
+	}
+}

@@ -153,6 +153,9 @@ func (r *rows) deleteAll(keys [][]byte) {
 // from yields the keys from first on, with their rows. The loop must not write to the table.
 func (r *rows) from(first []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, row []byte) bool) {
+		// A key that damage has lowered must not slip out of the range unseen.
+		next, _ := r.table.cursor.Seek(first)
+		r.checkPrevious(first, next)
 		for key, stored := range r.stored(first) {
 			if !yield(key, r.open(key, stored)) {
 				return
