@@ -22,11 +22,11 @@ import (
 
 var benchKind = handoff.NewKind[[]byte, uint64]("bench.put")
 
-// BenchmarkRoundTrip enqueues 256 bytes and waits for the result, from a
+// BenchmarkRoundTrip enqueues a payload and waits for the result, from a
 // receiver in another process.
 func BenchmarkRoundTrip(b *testing.B) {
-	for _, callers := range []int{1, 64, 1024} {
-		b.Run(fmt.Sprintf("callers=%d", callers), func(b *testing.B) {
+	for _, load := range []struct{ callers, bytes int }{{1, 256}, {64, 256}, {1024, 256}, {8, 64 << 10}} {
+		b.Run(fmt.Sprintf("callers=%d,bytes=%d", load.callers, load.bytes), func(b *testing.B) {
 			dir := b.TempDir()
 			startBenchReceiver(b, dir)
 			s, err := sender.Open(b.Context(), sender.Config{Name: "bench.sender", To: "bench.receiver", Dir: dir})
@@ -39,9 +39,9 @@ func BenchmarkRoundTrip(b *testing.B) {
 			took := make([]time.Duration, b.N)
 			b.ReportAllocs()
 			b.ResetTimer()
-			for range callers {
+			for range load.callers {
 				all.Go(func() {
-					payload := make([]byte, 256)
+					payload := make([]byte, load.bytes)
 					for i := issued.Add(1); i <= int64(b.N); i = issued.Add(1) {
 						began := time.Now()
 						op, err := sender.Enqueue(context.Background(), s, benchKind, payload)
