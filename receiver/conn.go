@@ -10,7 +10,7 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// messageOverhead is roughly what a decoded message costs beyond its frame.
+// messageOverhead is roughly what a parsed message costs beyond its frame.
 const messageOverhead = 160
 
 // A burst is the messages that one read brought.
@@ -19,8 +19,8 @@ type burst struct {
 	size     int
 }
 
-// A connection has a goroutine that reads and decodes, and one that decides and
-// answers. So the next batch is ready by the time that a commit ends.
+// A connection has a goroutine that reads and parses frames, and one that steps its
+// stream and writes the answers. So the next burst is ready by the time that a commit ends.
 type connection struct {
 	link    *link.Link
 	share   *share
@@ -145,7 +145,7 @@ func (c *connection) answer(s *stream, b burst) error {
 		if err := s.inbox.life.Err(); err != nil {
 			return err
 		}
-		c.share.park(s.stage() == started)
+		c.share.park(s.stage() == callDue)
 		answers, stepErr := s.step(s.inbox.life)
 		if err := errors.Join(stepErr, c.write(answers)); err != nil {
 			return err

@@ -38,13 +38,16 @@ type decider struct {
 	settled   uint64
 	answers   []wire.Result
 	finished  int   // requests
-	stoppedAt stage // the new stage of the request after those
+	nextStage stage // of the request after those
 	breach    error // of the protocol, by the request after those
 }
 
+// hasStopped reports whether the next request must wait for a later transaction, or end the stream.
+func (d *decider) hasStopped() bool { return d.nextStage != waiting || d.breach != nil || d.rollBack }
+
 // reached returns the number of requests on which the decider has acted.
 func (d *decider) reached() int {
-	if d.stoppedAt != waiting {
+	if d.nextStage != waiting {
 		return d.finished + 1
 	}
 	return d.finished
@@ -82,7 +85,7 @@ func (d *decider) run(b *batch) error {
 
 // goesOn reports whether the next request is to be decided in this transaction.
 func (d *decider) goesOn() bool {
-	if d.finished == len(d.requests) || d.stoppedAt != waiting || d.breach != nil || d.rollBack {
+	if d.finished == len(d.requests) || d.hasStopped() {
 		return false
 	}
 	next := &d.requests[d.finished]
@@ -96,7 +99,7 @@ func (d *decider) goesOn() bool {
 	case d.answerBytes >= maxAnswerBytes || d.batch.Full():
 		return false
 	case d.sawSuspect || next.suspect:
-		return false // so that another death undoes no other answer
+		return false // so that another death undoes none of this sender's other answers
 	}
 	isDropFile := d.stream.withdrawn != nil
 	return !isDropFile || d.answers[len(d.answers)-1].Status.Final() // D7
@@ -121,31 +124,42 @@ func (d *decider) decide(r *request) {
 
 func (d *decider) decideOperation(r *request) {
 	d.readFacts(r)
-	if r.stage == returned {
+	if r.stage == verdictDue {
 		// From here on another copy finds the record, which is in this transaction.
 		d.stream.inbox.externals.end(d.stream.keyOf(r.op.ID), r.op)
 		d.conclude(r, *r.verdict)
 		return
 	}
 	decision := rules.Decide(&d.facts)
-	switch {
-	case decision.Next == rules.SendAnswer:
+	switch decision.Next {
+	case rules.SendAnswer:
 		d.carryOut(r, &decision, nil)
-	case decision.Next == rules.DecodePayload:
-		d.stoppedAt = needsDecoding
+	case rules.DecodePayload:
+		d.nextStage = needsDecoding
+	case rules.CallHandler:
+		d.startHandler(r, &decision)
+	}
+}
+
+// startHandler calls the handler if that can run in this transaction, and else gives
+// the request the stage in which it can.
+func (d *decider) startHandler(r *request, decision *rules.Decision) {
+	switch {
 	case r.verdict != nil:
+		// The app's code has failed already: in a transaction that was rolled back, or in its decoder.
 		d.conclude(r, *r.verdict)
-	case r.handler.place == external:
-		d.write(r, &decision)
+	case r.handler.mode == external:
+		d.write(r, decision)
 		d.stream.startExternal(r, &decision.Record)
-		d.stoppedAt = started
-	case r.handler.place == ownCommit && r.stage != needsOwnCommit:
-		d.stoppedAt = needsOwnCommit
+		d.nextStage = callDue
+	case r.handler.mode == ownCommit && r.stage != needsOwnCommit:
+		d.nextStage = needsOwnCommit
 	default:
 		d.afterHandler(r, d.callHandler(r))
 	}
 }
 
+// readFacts adds what needs the transaction to [stream.factsOf].
 func (d *decider) readFacts(r *request) {
 	key := d.stream.keyOf(r.op.ID)
 	f := &d.facts
@@ -190,7 +204,7 @@ func (d *decider) afterHandler(r *request, verdict rules.Verdict) {
 	if took := time.Since(d.facts.SystemTime); took >= slowHandler {
 		d.stream.logFor(r.op).Warn("a slow handler held up the store", "took", took)
 	}
-	if r.handler.place == ownCommit && !succeeded {
+	if r.handler.mode == ownCommit && !succeeded {
 		r.verdict = new(verdict)
 		d.rollBack = true
 		return

@@ -17,7 +17,6 @@ import (
 // if that kills the process again, those before it have their answers.
 func (s *stream) decodeAhead(ctx context.Context, count int) {
 	var wanted []*request
-	now := s.inbox.now()
 	for ; s.examined < count && !s.queue[s.examined].suspect; s.examined++ {
 		r := &s.queue[s.examined]
 		if r.op == nil || r.decoded {
@@ -25,7 +24,6 @@ func (s *stream) decodeAhead(ctx context.Context, count int) {
 		}
 		facts := s.factsOf(r)
 		facts.Marks = s.marks
-		facts.Now = now
 		if rules.WouldDecode(&facts) {
 			wanted = append(wanted, r)
 		}

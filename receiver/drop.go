@@ -143,7 +143,7 @@ func (d *dropReader) finishFiles(files []endpoint.DropFile) *stuckFile {
 			continue
 		case malformed, errors.Is(err, handoff.ErrDamaged), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errKeepsDying):
 			err = d.setAside(f, err)
-		case err != nil:
+		case err != nil: // dealt with below, like the errors of the other cases
 		case stop == nil:
 			err = d.endpoint.RemoveDrops(f)
 		case stop.Status == wire.Blocked && d.isFirst(f):
@@ -152,7 +152,7 @@ func (d *dropReader) finishFiles(files []endpoint.DropFile) *stuckFile {
 			return &stuckFile{f, *stop}
 		}
 		if err != nil {
-			if !errors.Is(err, fs.ErrNotExist) {
+			if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errInterrupted) {
 				d.inbox.log.Warn("cannot finish a drop file", "file", f.Name, "error", err)
 			}
 			return &stuckFile{file: f}

@@ -3,7 +3,6 @@ package receiver
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +21,10 @@ const (
 	dropBatchBytes = 1 << 20
 )
 
-var errKeepsDying = errors.New("the process keeps dying while it reads this file")
+var (
+	errKeepsDying  = errors.New("the process keeps dying while it reads this file")
+	errInterrupted = errors.New("the file was withdrawn, or the receiver is shutting down")
+)
 
 // read runs a drop file, and returns the answer at which it stopped, if any.
 func (d *dropReader) read(f endpoint.DropFile) (stop *wire.Result, err error) {
@@ -86,7 +88,7 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 				return new(results[n-1]), nil
 			}
 			if d.inbox.shuttingDown() || s.withdrawn() {
-				return nil, fs.ErrNotExist
+				return nil, errInterrupted
 			}
 		}
 		if errors.Is(readErr, io.EOF) {

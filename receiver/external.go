@@ -64,7 +64,7 @@ func (s *stream) startExternal(r *request, record *rules.Record) {
 	s.inbox.externals.start(s.keyOf(r.op.ID), r.op)
 }
 
-// callExternal takes a request from started to returned, outside any transaction.
+// callExternal takes a request from callDue to verdictDue, outside any transaction.
 // The call is marked in case the process dies in it.
 func (s *stream) callExternal(r *request) {
 	if s.inbox.shuttingDown() {
@@ -88,11 +88,11 @@ func (s *stream) callExternal(r *request) {
 		verdict = verdictOfPanic(panicked)
 	}
 	r.verdict = &verdict
-	r.stage = returned
+	r.stage = verdictDue
 }
 
-// skipCall takes a request from started to returned, with a verdict that takes the start back.
+// skipCall takes a request from callDue to verdictDue, with a verdict that takes the start back.
 func (r *request) skipCall() {
 	r.verdict = &rules.Verdict{Ending: rules.PutOff, Message: rules.ShuttingDown}
-	r.stage = returned
+	r.stage = verdictDue
 }

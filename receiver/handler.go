@@ -76,17 +76,17 @@ func HandleExternal[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(
 	})
 }
 
-// A place is where a handler runs.
-type place int
+// A handlerMode says how a handler was registered.
+type handlerMode int
 
 const (
-	shared    place = iota // Handle
-	ownCommit              // HandleBolt
-	external               // HandleExternal
+	shared    handlerMode = iota // Handle
+	ownCommit                    // HandleBolt
+	external                     // HandleExternal
 )
 
 type handler struct {
-	place place
+	mode handlerMode
 	// decode returns the handler's call for a payload.
 	decode func(payload []byte) (invocation, error)
 }
@@ -94,12 +94,12 @@ type handler struct {
 // An invocation runs a handler. It may panic, and do all else that the app's code can.
 type invocation func(*Tx) rules.Verdict
 
-func register[P, R any](r *Receiver, kind handoff.Kind[P, R], place place, handle func(*Tx, P) (R, error)) {
+func register[P, R any](r *Receiver, kind handoff.Kind[P, R], mode handlerMode, handle func(*Tx, P) (R, error)) {
 	decode := wire.UnmarshalStrict
 	if kind.IsLenient() {
 		decode = wire.Unmarshal
 	}
-	err := r.add(kind.Name(), &handler{place, func(data []byte) (invocation, error) {
+	err := r.add(kind.Name(), &handler{mode, func(data []byte) (invocation, error) {
 		var payload P
 		if err := decode(data, &payload); err != nil {
 			return nil, err

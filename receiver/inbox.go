@@ -18,16 +18,17 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
+type inboxStore = store.Store[store.InboxTx, *batch]
+
 // An inbox is the store, and all else that the streams of one receiver share.
 type inbox struct {
 	name         string
 	failureWaits []time.Duration
 	retention    time.Duration
-	now          func() time.Time
 	log          *slog.Logger
 	life         context.Context // ends when shutdown begins
 
-	store       *store.Store[store.InboxTx, *batch]
+	store       *inboxStore
 	deaths      *deaths.Tally
 	externals   externals
 	handling    atomic.Pointer[wire.Op] // whose handler holds the write lock
@@ -48,16 +49,12 @@ func newInbox(config Config) (*inbox, error) {
 		name:         config.Name,
 		failureWaits: slices.Clone(config.FailureWaits),
 		retention:    retention,
-		now:          config.Now,
 		log:          log,
 		externals:    externals{running: map[rules.Key]*wire.Op{}},
 		afterCommit:  callback.Queue{Log: log},
 	}
 	if in.failureWaits == nil {
 		in.failureWaits = rules.DefaultFailureWaits
-	}
-	if in.now == nil {
-		in.now = time.Now
 	}
 	return in, nil
 }
@@ -71,12 +68,15 @@ func (in *inbox) openStore(ctx context.Context, root string, config Config) erro
 		}
 		config.Path = filepath.Join(dir, "inbox.db")
 	}
+	if config.Now == nil {
+		config.Now = time.Now
+	}
 	// A receiver that is exiting lets go of its files one by one, so this waits a moment.
-	db, err := bolt.OpenInbox(ctx, bolt.Options{Path: config.Path, DB: config.DB, Wait: time.Second, Now: in.now, Log: in.log}, in.name)
+	db, err := bolt.OpenInbox(ctx, bolt.Options{Path: config.Path, DB: config.DB, Wait: time.Second, Now: config.Now, Log: in.log}, in.name)
 	if err != nil {
 		return err
 	}
-	in.store, err = store.New(ctx, db, store.Options[store.InboxTx, *batch]{NewBatch: in.newBatch, Retention: in.retention, Now: in.now, Log: in.log})
+	in.store, err = store.New(ctx, db, store.Options[store.InboxTx, *batch]{NewBatch: in.newBatch, Retention: in.retention, Now: config.Now, Log: in.log})
 	return err
 }
 

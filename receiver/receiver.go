@@ -72,9 +72,9 @@ type Receiver struct {
 	memory      *budget
 	lookAtDrops wait.Signal
 
-	shutDown context.CancelFunc // ends inbox.life
-	work     sync.WaitGroup     // Serve and Apply
-	release  func() error       // closeAll, once
+	beginShutdown context.CancelFunc // ends inbox.life
+	work          sync.WaitGroup     // Serve and Apply
+	release       func() error       // closeAll, once
 }
 
 // Open takes the name, opens the store and starts to listen. Senders that
@@ -87,10 +87,10 @@ func Open(ctx context.Context, config Config) (*Receiver, error) {
 	}
 	r := &Receiver{inbox: in, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal()}
 	if err := r.open(ctx, config); err != nil {
-		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.closeAll()))
+		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.closeAll((*inboxStore).Abandon)))
 	}
-	in.life, r.shutDown = context.WithCancel(context.Background())
-	r.release = sync.OnceValue(r.closeAll)
+	in.life, r.beginShutdown = context.WithCancel(context.Background())
+	r.release = sync.OnceValue(func() error { return r.closeAll((*inboxStore).Close) })
 	in.store.Start()
 	return r, nil
 }
@@ -123,12 +123,12 @@ func (r *Receiver) open(ctx context.Context, config Config) error {
 }
 
 // closeAll gives up the name last, so that its next holder finds the store free.
-func (r *Receiver) closeAll() (err error) {
+func (r *Receiver) closeAll(closeStore func(*inboxStore) error) (err error) {
 	if r.listener != nil {
 		_ = r.listener.Close() // Serve may have closed it
 	}
 	if r.inbox.store != nil {
-		err = r.inbox.store.Close()
+		err = closeStore(r.inbox.store)
 	}
 	if r.inbox.deaths != nil {
 		err = errors.Join(err, r.inbox.deaths.Close())
@@ -155,13 +155,13 @@ func (r *Receiver) Serve(ctx context.Context) error {
 		return nil //nolint:nilerr // Close came first, which ends Serve as it would have later
 	}
 	defer r.work.Done()
-	defer context.AfterFunc(ctx, r.shutDown)()
+	defer context.AfterFunc(ctx, r.beginShutdown)()
 
 	var tasks sync.WaitGroup
 	tasks.Go(func() { r.accept(&tasks) })
 	tasks.Go(r.watchDrops)
 	err := r.watch()
-	r.shutDown()
+	r.beginShutdown()
 	_ = r.listener.Close()
 	tasks.Wait()
 	if err != nil {
@@ -231,7 +231,7 @@ func (r *Receiver) Close() error {
 		return fmt.Errorf("closing the receiver: %w", handoff.ErrNested)
 	}
 	r.mu.Lock()
-	r.shutDown()
+	r.beginShutdown()
 	r.mu.Unlock()
 	r.work.Wait()
 	r.inbox.afterCommit.Drain() // while the callbacks can still use the store

@@ -11,7 +11,7 @@ import (
 //
 //	waiting ─┬──────────────────────────────────────────────────────► answered
 //	   ▲     │                                                           ▲
-//	   │     ├─► started ── call ──► returned ── shared transaction ─────┤  HandleExternal
+//	   │     ├─► callDue ── call ──► verdictDue ── shared transaction ───┤  HandleExternal
 //	   │     │                                                           │
 //	   │     ├─► needsOwnCommit ── own transaction ─┬─ success ──────────┘  HandleBolt
 //	   │     │                                      │
@@ -26,8 +26,8 @@ const (
 	waiting        stage = iota
 	needsDecoding        // the rules want a payload that was not decoded ahead
 	needsOwnCommit       // its handler's writes can be undone only with their whole transaction
-	started              // its external handler's start is synced, and the call is due (X1)
-	returned             // its external handler's verdict must be stored
+	callDue              // its external handler's start is synced, so that may be called (X1)
+	verdictDue           // its external handler has returned, and the verdict must be stored
 )
 
 // A request is a message that a stream has yet to answer.
@@ -83,7 +83,7 @@ func (r *request) handlerType() rules.HandlerType {
 	switch {
 	case r.handler == nil:
 		return rules.NoHandler
-	case r.handler.place == external:
+	case r.handler.mode == external:
 		return rules.External
 	}
 	return rules.Transactional

@@ -66,7 +66,7 @@ func (s *stream) add(messages []wire.Message) {
 
 func (s *stream) isEmpty() bool { return len(s.queue) == 0 }
 
-// stage returns the stage of the first request.
+// stage returns the stage of the first request, or waiting if there is none.
 func (s *stream) stage() stage {
 	if s.isEmpty() {
 		return waiting
@@ -75,25 +75,25 @@ func (s *stream) stage() stage {
 }
 
 // step does what the first request needs outside a transaction, and then runs one
-// transaction. The answers are synced, and last until the next step. They hold even
-// if there is an error, which ends the stream.
+// transaction. The answers are synced, and last until the next step. They are valid
+// even with an error, which ends the stream.
 func (s *stream) step(ctx context.Context) (answers []wire.Result, err error) {
 	limit := len(s.queue)
 	switch s.stage() {
-	case waiting, returned:
+	case waiting, verdictDue:
 	case needsDecoding:
 		s.decode([]*request{&s.queue[0]})
 		s.queue[0].stage = waiting
 	case needsOwnCommit:
 		return s.transact(ctx, s.inbox.store.WriteAlone, s.queue[:1])
-	case started:
+	case callDue:
 		began := time.Now()
 		s.callExternal(&s.queue[0])
 		if time.Since(began) >= answerAloneAfter {
 			limit = 1
 		}
 	}
-	if s.stage() == returned {
+	if s.stage() == verdictDue {
 		ctx = context.WithoutCancel(ctx) // the handler has had its effect
 	}
 	if s.withdrawn != nil && s.withdrawn() {
@@ -116,8 +116,8 @@ func (s *stream) transact(ctx context.Context, write func(context.Context, func(
 		s.marks = d.marks
 		s.settled = d.settled
 		s.remove(d.finished)
-		if d.stoppedAt != waiting {
-			s.queue[0].stage = d.stoppedAt
+		if !s.isEmpty() {
+			s.queue[0].stage = d.nextStage
 		}
 		return d.answers, d.breach
 	case errors.Is(err, errHandlerFailed):
@@ -165,7 +165,7 @@ func (s *stream) remove(count int) {
 // discardUnstarted keeps only a request whose external handler has a start in the store.
 func (s *stream) discardUnstarted() {
 	kept := 0
-	if s.stage() == started || s.stage() == returned {
+	if s.stage() == callDue || s.stage() == verdictDue {
 		kept = 1
 	}
 	s.queue = s.queue[:kept]
@@ -176,7 +176,7 @@ func (s *stream) discardUnstarted() {
 // that has yet to be called is not, since the sender may be cancelling.
 func (s *stream) end() {
 	s.discardUnstarted()
-	if s.stage() == started {
+	if s.stage() == callDue {
 		s.queue[0].skipCall()
 	}
 	if s.isEmpty() && s.settled <= s.marks.Settled {

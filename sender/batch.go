@@ -127,19 +127,26 @@ func (b *batch) answersToStore() (ops []*rules.Operation, told map[uint64]string
 // storeAnswers finishes the operations that are Answered, and returns them. It holds
 // those of which the app has yet to be told, unless OnResult is about to get them all.
 func (b *batch) storeAnswers(forOnResult bool) []*rules.Operation {
-	ops, told := b.answersToStore()
-	for stamp, id := range told {
+	ops, toldByWait := b.answersToStore()
+	b.releaseTold(toldByWait)
+	for _, op := range ops {
+		_, waitHasTold := toldByWait[op.Stamp]
+		appKnows := forOnResult || waitHasTold
+		hold := b.state.Finish(op, appKnows, b.outbox.hasOnResult)
+		b.Tx.Finish(op, b.Age, hold)
+	}
+	return ops
+}
+
+// releaseTold lets go of the refusals that Wait has returned, given as IDs by stamp.
+// Those that are not stored yet will not be held in the first place.
+func (b *batch) releaseTold(toldByWait map[uint64]string) {
+	for stamp, id := range toldByWait {
 		if stamp <= b.state.Settled {
 			b.release(id)
 		}
 		b.commit.Released = append(b.commit.Released, stamp)
 	}
-	for _, op := range ops {
-		_, waitHasTold := told[op.Stamp]
-		hold := b.state.Finish(op, forOnResult || waitHasTold, b.outbox.hasOnResult)
-		b.Tx.Finish(op, b.Age, hold)
-	}
-	return ops
 }
 
 // release lets go of a finished operation's payload, if that is held.

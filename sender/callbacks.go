@@ -111,8 +111,8 @@ func (c *callbacks) run(native *bbolt.Tx, call call) error {
 	return c.onResult(tx, entryOf(call.op))
 }
 
-// offerAnswers stores the answers that have come, and gives them to OnResult. If it
-// reports that it has not, they are to be held.
+// offerAnswers stores the answers that have come, and gives them to OnResult. If
+// stored is false, the caller must store them, and they are held for a later call.
 func (c *callbacks) offerAnswers(ctx context.Context) (stored bool, err error) {
 	if c.onResult == nil || !c.caughtUp {
 		return false, nil
@@ -125,7 +125,7 @@ func (c *callbacks) offerAnswers(ctx context.Context) (stored bool, err error) {
 	})
 	if failed != nil {
 		c.caughtUp = false
-		c.outbox.tracker.askToRecord(time.Now())
+		c.outbox.tracker.askToSettle(time.Now())
 	}
 	return failed == nil, err
 }
@@ -134,7 +134,7 @@ func (c *callbacks) offerAnswers(ctx context.Context) (stored bool, err error) {
 func (c *callbacks) catchUp(ctx context.Context) error {
 	tracker := c.outbox.tracker
 	if time.Now().Before(c.retryAt) {
-		tracker.askToRecord(c.retryAt)
+		tracker.askToSettle(c.retryAt)
 		return nil
 	}
 	lostFailed, err := c.offerLoss(ctx)
@@ -147,7 +147,7 @@ func (c *callbacks) catchUp(ctx context.Context) error {
 	}
 	if lostFailed || resultFailed {
 		c.retryAt = time.Now().Add(c.backoff.Next())
-		tracker.askToRecord(c.retryAt)
+		tracker.askToSettle(c.retryAt)
 		return nil
 	}
 	c.backoff.Reset()

@@ -52,6 +52,9 @@ func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
 func (d *dropper) cancel(ctx context.Context, id string, stamp uint64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.closed {
+		return handoff.ErrClosed
+	}
 	files, err := d.ownFiles()
 	if err != nil {
 		return err

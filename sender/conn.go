@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/link"
@@ -19,15 +20,16 @@ const maxKeptFrames = 2 << 20
 // A connection has two goroutines: the writer, which sends what the tracker plans,
 // and the reader, which gives it the answers.
 type connection struct {
-	outbox   *outbox
-	recorder *recorder
-	dropper  *dropper
-	link     *link.Link
+	outbox  *outbox
+	settler *settler
+	dropper *dropper
+	link    *link.Link
 
 	// The writer's own.
-	settled uint64 // what the receiver has been told
-	ops     []wire.Op
-	frames  []byte
+	settled     uint64 // what the receiver has been told
+	ops         []wire.Op
+	frames      []byte
+	writeFailed bool
 }
 
 // greet sends hello, and stores what welcome says.
@@ -58,76 +60,79 @@ func (c *connection) greet(ctx context.Context, hello *wire.Hello) error {
 	}
 	if loss {
 		o.log.Warn("the receiver has lost operations that it had answered", "to", o.to)
-		o.tracker.askToRecord(time.Now())
+		o.tracker.askToSettle(time.Now())
 	}
 	o.tracker.connected(welcome)
 	return nil
 }
 
-// run starts the reader and is the writer, until either fails or ctx ends. hangUp ends ctx.
+// run starts the reader and is the writer, until either fails or ctx ends. It then
+// closes the connection. hangUp ends ctx.
 func (c *connection) run(ctx context.Context, hangUp context.CancelFunc) error {
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer hangUp()
 	readErr := make(chan error, 1)
-	go func() {
+	reader.Go(func() {
 		readErr <- c.read(ctx)
 		hangUp()
-	}()
-	intact, err := c.write(ctx)
-	if !intact {
+	})
+	cause := c.write(ctx)
+	if c.writeFailed {
 		wait.Sleep(ctx, 100*time.Millisecond) // the receiver may have said why it hung up
 	}
+
+	senderIsClosing := false
 	select {
-	case err = <-readErr:
+	case cause = <-readErr:
 	default:
-		defer func() {
-			hangUp()
-			<-readErr
-		}()
-		if intact && ctx.Err() != nil {
-			c.settleAll(context.WithoutCancel(ctx))
-		}
+		senderIsClosing = ctx.Err() != nil
 	}
-	if intact {
-		c.link.Close(err)
-	} else {
-		c.link.Close(nil)
+	if c.writeFailed {
+		c.link.Close(nil) // it may have stopped inside a frame, so nothing more can be sent
+		return cause
 	}
-	return err
+	if senderIsClosing {
+		c.sendLastSettle(context.WithoutCancel(ctx))
+	}
+	c.link.Close(cause)
+	return cause
 }
 
-// settleAll comes as the sender closes. One that never came back would otherwise
+// sendLastSettle comes as the sender closes. One that never came back would otherwise
 // leave its records at the receiver for ever.
-func (c *connection) settleAll(ctx context.Context) {
-	if c.recorder.record(ctx) == nil {
+func (c *connection) sendLastSettle(ctx context.Context) {
+	if c.settler.settle(ctx) == nil {
 		_ = c.send(nil, c.outbox.tracker.stored().Settled) // failing that, the next hello says the same
 	}
 }
 
-// write returns intact unless it may have stopped inside a frame.
-func (c *connection) write(ctx context.Context) (intact bool, err error) {
+func (c *connection) write(ctx context.Context) error {
 	tracker := c.outbox.tracker
 	var alarm wait.Alarm
 	for ctx.Err() == nil {
 		clear(c.ops)
-		plan, err := tracker.plan(c.ops[:0])
+		plan, err := tracker.plan(c.ops)
 		if err != nil {
-			return true, err
+			return err
 		}
 		c.ops = plan.Ops
 		switch {
 		case len(plan.Ops) > 0 || plan.Settled > c.settled:
 			if err := c.send(plan.Ops, plan.Settled); err != nil {
-				return false, err
+				c.writeFailed = true
+				return err
 			}
 		case plan.Load:
 			if err := c.outbox.load(rules.LoadBytes); err != nil {
-				return true, err
+				return err
 			}
 		default:
 			alarm.Wait(ctx, tracker.wakeWriter, plan.AskAt)
 			c.outbox.waitForMoreToSend(ctx)
 		}
 	}
-	return true, ctx.Err()
+	return ctx.Err()
 }
 
 func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
@@ -188,8 +193,8 @@ func (c *connection) read(ctx context.Context) error {
 	}
 }
 
-// readBurst appends the next answer, and those that have arrived with it. They hold
-// even if there is an error.
+// readBurst appends the next answer, and those that have arrived with it. They are
+// valid even with an error.
 func (c *connection) readBurst(answers []*wire.Result) ([]*wire.Result, error) {
 	for len(answers) == 0 || c.link.Ready() {
 		if _, err := c.link.Size(); err != nil {

@@ -58,7 +58,7 @@ func (s *Sender) deliver(ctx context.Context) {
 
 // connect runs one connection until it fails or ctx ends.
 func (s *Sender) connect(ctx context.Context) (welcomed bool, err error) {
-	hello, err := s.recorder.hello(ctx) // first, since it may run the app's callbacks
+	hello, err := s.settler.settleForHello(ctx) // first, since it may run the app's callbacks
 	if err != nil {
 		return false, err
 	}
@@ -70,7 +70,7 @@ func (s *Sender) connect(ctx context.Context) (welcomed bool, err error) {
 	}
 	alive, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	c := &connection{outbox: s.outbox, recorder: s.recorder, dropper: s.dropper, link: link.New(alive, conn)}
+	c := &connection{outbox: s.outbox, settler: s.settler, dropper: s.dropper, link: link.New(alive, conn)}
 
 	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() }) // ends the wait for welcome
 	err = c.greet(ctx, hello)

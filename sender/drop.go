@@ -21,18 +21,26 @@ const dropBytes = 4 << 20
 // copies: an operation that has been dropped is still pending.
 type dropper struct {
 	outbox   *outbox
-	recorder *recorder
+	settler  *settler
 	endpoint *endpoint.Endpoint
 	identity rules.OutboxID
 
 	mu        sync.Mutex // guards the files, and these:
 	listAfter time.Time  // when the folder is next worth searching for files that were set aside
+	closed    bool       // the outbox may have another owner
 	verified  bool       // the files that the outbox has noted were found there, or dropped again
 }
 
 func (d *dropper) ownFiles() ([]endpoint.DropFile, error) {
 	files, err := d.endpoint.Drops()
 	return slices.DeleteFunc(files, func(f endpoint.DropFile) bool { return f.Outbox != d.identity }), err
+}
+
+// close comes before the outbox is given up, after which the files are not this sender's to change.
+func (d *dropper) close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
 }
 
 // verifyAndDrop is drop, and also looks again for files that have been lost.
@@ -48,7 +56,7 @@ func (d *dropper) drop(ctx context.Context) error {
 	if d.outbox.tracker.pending().IsEmpty() {
 		return nil
 	}
-	hello, err := d.recorder.hello(ctx)
+	hello, err := d.settler.settleForHello(ctx)
 	if err != nil {
 		return err
 	}

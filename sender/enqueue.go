@@ -64,7 +64,7 @@ func EnqueueTx[P, R any](tx *bbolt.Tx, s *Sender, kind handoff.Kind[P, R], paylo
 		return "", fmt.Errorf("enqueueing: %w", err)
 	}
 	tx.OnCommit(func() { s.outbox.tracker.confirm(state) })
-	s.recorder.expectAppCommit()
+	s.settler.expectAppCommit()
 	return handoff.ID(op.ID), nil
 }
 

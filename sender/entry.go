@@ -197,7 +197,7 @@ func readHeld(tx store.OutboxTx, after uint64, limit int) (page []*rules.Operati
 // Dismiss takes a finished operation off the list that [Sender.Refused] gives,
 // and lets go of its payload. For a pending one it returns [handoff.ErrPending].
 func (s *Sender) Dismiss(ctx context.Context, id handoff.ID) error {
-	if err := s.recorder.record(ctx); err != nil {
+	if err := s.settler.settle(ctx); err != nil {
 		return err
 	}
 	return s.outbox.store.Write(ctx, func(b *batch) error {

@@ -117,9 +117,9 @@ func (o *outbox) readPending(span rules.Span, limit int) (ops []*rules.Operation
 	return ops, err
 }
 
-// load takes about limit bytes of operations from OnDisk to Ready, as far as there is room.
+// load takes about limit bytes of operations from NotLoaded to Ready, as far as there is room.
 func (o *outbox) load(limit int) error {
-	span, room := o.tracker.onDisk()
+	span, room := o.tracker.notLoaded()
 	if span.IsEmpty() || room <= 0 {
 		return nil
 	}

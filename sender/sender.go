@@ -75,7 +75,7 @@ type Config struct {
 type Sender struct {
 	outbox   *outbox
 	endpoint *endpoint.Endpoint // the receiver's
-	recorder *recorder
+	settler  *settler
 	dropper  *dropper
 	reporter reporter
 
@@ -99,7 +99,7 @@ func Open(ctx context.Context, config Config) (*Sender, error) {
 	s.reporter.start(s.outbox, config.OnStatus)
 	s.outbox.store.Start()
 	s.tasks.Go(func() { s.deliver(life) })
-	s.tasks.Go(func() { s.recorder.run(life) })
+	s.tasks.Go(func() { s.settler.run(life) })
 	s.tasks.Go(func() { s.stopWithStore(life) })
 	return s, nil
 }
@@ -121,12 +121,12 @@ func open(ctx context.Context, config Config) (*Sender, error) {
 		return nil, err
 	}
 	s := &Sender{outbox: o, endpoint: receiver}
-	s.recorder = &recorder{
+	s.settler = &settler{
 		outbox:    o,
 		turn:      make(chan struct{}, 1),
 		callbacks: callbacks{outbox: o, sender: s, onResult: config.OnResult, onLost: config.OnLost},
 	}
-	s.dropper = &dropper{outbox: o, recorder: s.recorder, endpoint: receiver, identity: o.tracker.stored().Identity}
+	s.dropper = &dropper{outbox: o, settler: s.settler, endpoint: receiver, identity: o.tracker.stored().Identity}
 	return s, nil
 }
 
@@ -167,13 +167,14 @@ func (s *Sender) shutDown() error {
 	s.stop()
 	s.tasks.Wait()
 	ctx := context.Background()
-	recordErr := s.recorder.record(ctx)
+	settleErr := s.settler.settle(ctx)
 	o.closed.Store(true)
 	// An empty job waits for a transaction that has enqueued and is still committing.
-	err := cmp.Or(o.store.Write(ctx, func(*batch) error { return nil }), recordErr)
+	err := cmp.Or(o.store.Write(ctx, func(*batch) error { return nil }), settleErr)
 	if err == nil {
 		err = s.dropper.verifyAndDrop(ctx)
 	}
+	s.dropper.close()
 	o.tracker.end(handoff.ErrClosed)
 	err = errors.Join(err, o.store.Close())
 	switch {

@@ -27,14 +27,14 @@ type tracker struct {
 	ended       error // why no more answers will come
 	freed       int   // bytes that have left the window since the store was last tidied
 
-	recordBy       time.Time // when the recorder has work other than storing answers
-	recorderWakeAt time.Time // when it will next look, unless it is woken
+	settleBy      time.Time // when the settler has work other than storing answers
+	settlerWakeAt time.Time // when it will next look, unless it is woken
 
-	wakeWriter   wait.Signal
-	wakeReader   wait.Signal
-	wakeRecorder wait.Signal
-	wakeClose    wait.Signal
-	onChange     func() // must not block
+	wakeWriter  wait.Signal
+	wakeReader  wait.Signal
+	wakeSettler wait.Signal
+	wakeClose   wait.Signal
+	onChange    func() // must not block
 }
 
 // peer is what is known of the receiver.
@@ -47,34 +47,36 @@ type peer struct {
 
 func newTracker(stored rules.State, to string, hasOnResult bool) *tracker {
 	return &tracker{
-		to:           to,
-		hasOnResult:  hasOnResult,
-		window:       rules.NewWindow(stored),
-		waiters:      map[uint64][]*waiter{},
-		wakeWriter:   wait.NewSignal(),
-		wakeReader:   wait.NewSignal(),
-		wakeRecorder: wait.NewSignal(),
-		wakeClose:    wait.NewSignal(),
-		onChange:     func() {},
+		to:          to,
+		hasOnResult: hasOnResult,
+		window:      rules.NewWindow(stored),
+		waiters:     map[uint64][]*waiter{},
+		wakeWriter:  wait.NewSignal(),
+		wakeReader:  wait.NewSignal(),
+		wakeSettler: wait.NewSignal(),
+		wakeClose:   wait.NewSignal(),
+		onChange:    func() {},
 	}
 }
 
 // changed ends each event, with the lock held.
 func (t *tracker) changed() {
-	if due := t.recordDue(); earliest(due, t.recorderWakeAt) != t.recorderWakeAt {
-		t.recorderWakeAt = due
-		t.wakeRecorder.Raise()
+	if due := t.settleDue(); isSooner(due, t.settlerWakeAt) {
+		t.settlerWakeAt = due
+		t.wakeSettler.Raise()
 	}
 	t.wakeClose.Raise()
 	t.onChange()
 }
 
-// earliest takes the zero time for never.
+// isSooner takes the zero time for never.
+func isSooner(a, b time.Time) bool { return !a.IsZero() && (b.IsZero() || a.Before(b)) }
+
 func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && !a.Before(b) {
-		return b
+	if isSooner(a, b) {
+		return a
 	}
-	return a
+	return b
 }
 
 // Commits.
@@ -118,10 +120,10 @@ func (t *tracker) confirm(state rules.State) {
 
 // Loading and sending.
 
-func (t *tracker) onDisk() (span rules.Span, room int) {
+func (t *tracker) notLoaded() (span rules.Span, room int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.window.OnDiskSpan(), t.window.Room()
+	return t.window.NotLoadedSpan(), t.window.Room()
 }
 
 func (t *tracker) load(ops []*rules.Operation) {
@@ -243,27 +245,27 @@ func (t *tracker) hasAnswersToStore() bool {
 	return !t.window.StoreAt().IsZero()
 }
 
-// askToRecord has the recorder run at that time, or before.
-func (t *tracker) askToRecord(by time.Time) {
+// askToSettle has the settler run at that time, or before.
+func (t *tracker) askToSettle(by time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.changed()
-	t.recordBy = earliest(t.recordBy, by)
+	t.settleBy = earliest(t.settleBy, by)
 }
 
-func (t *tracker) recordDue() time.Time { return earliest(t.window.StoreAt(), t.recordBy) }
+func (t *tracker) settleDue() time.Time { return earliest(t.window.StoreAt(), t.settleBy) }
 
-// takeRecordTurn reports whether the recorder should run now. If not, it returns when
-// that is due, or the zero time. The recorder is woken if it becomes due sooner.
-func (t *tracker) takeRecordTurn() (now bool, later time.Time) {
+// isTimeToSettle reports whether the settler should run now. If not, it returns when
+// that is due, or the zero time. The settler is woken if it becomes due sooner.
+func (t *tracker) isTimeToSettle() (now bool, later time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	due := t.recordDue()
-	t.recorderWakeAt = due
+	due := t.settleDue()
+	t.settlerWakeAt = due
 	if due.IsZero() || time.Now().Before(due) {
 		return false, due
 	}
-	t.recordBy = time.Time{}
+	t.settleBy = time.Time{}
 	return true, time.Time{}
 }
 

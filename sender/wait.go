@@ -73,7 +73,7 @@ func (s *Sender) Flush(ctx context.Context) error {
 	last := s.outbox.tracker.stored().Last
 	_, err := s.outbox.tracker.await(ctx, last, false)
 	if err == nil {
-		err = s.recordUpTo(ctx, last)
+		err = s.settleUpTo(ctx, last)
 	}
 	if err != nil {
 		return fmt.Errorf("flushing the outbox: %w", err)
@@ -81,9 +81,9 @@ func (s *Sender) Flush(ctx context.Context) error {
 	return nil
 }
 
-// recordUpTo stores the answers, and does not mind if ctx ends once those up to the stamp are stored.
-func (s *Sender) recordUpTo(ctx context.Context, stamp uint64) error {
-	err := s.recorder.record(ctx)
+// settleUpTo stores the answers, and does not mind if ctx ends once those up to the stamp are stored.
+func (s *Sender) settleUpTo(ctx context.Context, stamp uint64) error {
+	err := s.settler.settle(ctx)
 	if err == nil || !errors.Is(err, ctx.Err()) {
 		return err
 	}

@@ -25,7 +25,7 @@ func Decide(f *Facts) Decision {
 	case (record.HasResult() || record.hasStart()) && !sameContent: // R4, X3
 		return f.answerFromRecord(wire.Result{Status: wire.Mismatch})
 	}
-	if refusal, notice, found := f.refusalOfAnyPayload(); found { // R5
+	if refusal, notice, found := f.refusalBeforeDecoding(); found { // R5
 		return f.storeRefusal(refusal, notice)
 	}
 	if answer, found := f.reasonNotToStart(); found { // R9, R17
@@ -34,7 +34,7 @@ func Decide(f *Facts) Decision {
 	if !f.Decoded {
 		return Decision{Next: DecodePayload, Marks: f.Marks}
 	}
-	if refusal, notice, found := f.refusalOfThisPayload(); found { // R5
+	if refusal, notice, found := f.refusalAfterDecoding(); found { // R5
 		return f.storeRefusal(refusal, notice)
 	}
 	if wait := record.waitLeft(f.FailureWaits, f.SystemTime); wait > 0 && !f.SkipWaits { // R10
@@ -47,14 +47,14 @@ func Decide(f *Facts) Decision {
 // had no record and its turn had come. So a payload can be decoded ahead, and yet
 // none of the app's code runs for an operation that is stale or keeps killing the process.
 func WouldDecode(f *Facts) bool {
-	_, _, refused := f.refusalOfAnyPayload()
+	_, _, refused := f.refusalBeforeDecoding()
 	_, putOff := f.reasonNotToStart()
 	return !refused && !putOff
 }
 
-// refusalOfAnyPayload is the part of R5 that comes before the payload, and R17.
+// refusalBeforeDecoding is the part of R5 that needs no decoded payload, and R17.
 // Decoding can run the app's code, so that may be what kills the process.
-func (f *Facts) refusalOfAnyPayload() (refusal wire.Result, notice Notice, found bool) {
+func (f *Facts) refusalBeforeDecoding() (refusal wire.Result, notice Notice, found bool) {
 	op := f.Op
 	// An external handler that may have had its effect must be asked again (X3).
 	if !f.Record.hasStart() {
@@ -103,8 +103,8 @@ func (f *Facts) reasonNotToStart() (answer wire.Result, found bool) {
 	return wire.Result{}, false
 }
 
-// refusalOfThisPayload is the rest of R5.
-func (f *Facts) refusalOfThisPayload() (refusal wire.Result, notice Notice, found bool) {
+// refusalAfterDecoding is the rest of R5.
+func (f *Facts) refusalAfterDecoding() (refusal wire.Result, notice Notice, found bool) {
 	op := f.Op
 	switch {
 	case f.BadPayload != nil:

@@ -73,9 +73,7 @@ func (f *Facts) answerFromRecord(answer wire.Result) Decision {
 // storeResult makes a final answer the record's result.
 func (f *Facts) storeResult(result wire.Result) Decision {
 	d := f.answerFromRecord(result)
-	d.Record.Fingerprint = f.Fingerprint
-	d.Record.Age = f.Age
-	d.Record.Result = result
+	d.Record = Record{Fingerprint: f.Fingerprint, Age: f.Age, Answered: d.Record.Answered, Result: result}
 	d.RecordChange = PutRecord
 	return d
 }

@@ -26,7 +26,7 @@ func newScript(t *testing.T, count int) *script {
 	return s
 }
 
-// reopened starts with so many operations OnDisk.
+// reopened starts with so many operations NotLoaded.
 func reopened(t *testing.T, count uint64) *script {
 	return &script{Window: rules.NewWindow(rules.State{Last: count, Enqueued: count}), t: t, now: noon}
 }

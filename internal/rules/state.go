@@ -93,7 +93,8 @@ type State struct {
 	LostUntold bool   // OnLost has yet to hear of that
 
 	// Watched says that the app has an OnResult. A program without one, such as a
-	// tool, then holds every answer for the app, and counts the accepted ones in Unseen.
+	// tool, then holds answers for the app, but for refusals that its Wait has returned.
+	// It counts the accepted ones in Unseen.
 	Watched bool
 	Unseen  Tally
 }

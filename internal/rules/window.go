@@ -17,23 +17,26 @@ const (
 // A Place is where an operation is. Operations move from one place to the next in
 // the order of their stamps, so each place holds one run of stamps:
 //
-//	            Load         Plan            Take            Apply
-//	OnDisk ────────► Ready ───────► InFlight ─────► Answered ─────► Settled
-//	                   ▲               │
-//	                   └───────────────┘
-//	            an answer that is not final, or Disconnect
+//	               Load         Plan            Take            Apply
+//	NotLoaded ────────► Ready ───────► InFlight ─────► Answered ─────► Settled
+//	                      ▲               │
+//	                      └───────────────┘
+//	               an answer that is not final, or Disconnect
 //
-// A new operation enters by Apply, at Ready if the window has room and else at OnDisk.
+// An operation has no place until the commit that enqueues it is synced. It then enters
+// by Apply, at Ready if the window has room and else at NotLoaded, or by Confirm at
+// NotLoaded. A copy in a drop file does not change its place. One that is Settled may
+// still be held, with its payload, until the app has been told of it.
 type Place int
 
 // The places, from the oldest stamps to the newest. In each of them the operation is
 // safe on the disk. Those from Answered to Ready are in memory too.
 const (
-	Settled  Place = iota // its final answer is stored
-	Answered              // its final answer has come, and is not stored yet
-	InFlight              // it has been sent on this connection
-	Ready                 // it is next to be sent
-	OnDisk                // it waits for room in the window
+	Settled   Place = iota // its final answer is stored
+	Answered               // its final answer has come, and is not stored yet
+	InFlight               // it has been sent on this connection
+	Ready                  // it is next to be sent
+	NotLoaded              // it waits for room in the window
 )
 
 // A Window is a sender's state in memory: the outbox as it was last committed, and
@@ -49,13 +52,13 @@ type Window struct {
 	answered int
 	bytes    int // the cost of ops
 
-	cancelled map[uint64]bool // stamps that were cancelled while OnDisk
+	cancelled map[uint64]bool // stamps that were cancelled while NotLoaded
 
 	flight   flight
 	unstored unstored
 }
 
-// NewWindow starts with all that is pending OnDisk.
+// NewWindow starts with all that is pending NotLoaded.
 func NewWindow(stored State) *Window {
 	return &Window{stored: stored, cancelled: map[uint64]bool{}, unstored: unstored{told: map[uint64]string{}}}
 }
@@ -72,7 +75,7 @@ func (w *Window) Locate(stamp uint64) (Place, *Operation) {
 	i, found := slices.BinarySearchFunc(w.ops, stamp, func(op *Operation, stamp uint64) int { return cmp.Compare(op.Stamp, stamp) })
 	switch {
 	case !found:
-		return OnDisk, nil
+		return NotLoaded, nil
 	case i < w.answered:
 		return Answered, w.ops[i]
 	case i < w.answered+w.flight.sent:
@@ -100,8 +103,8 @@ func (w *Window) PendingSpan() Span {
 	return Span{After: w.newestOf(w.ops[:w.answered]), Last: w.stored.Last}
 }
 
-// OnDiskSpan returns the stamps of the operations that are OnDisk.
-func (w *Window) OnDiskSpan() Span { return Span{After: w.newestOf(w.ops), Last: w.stored.Last} }
+// NotLoadedSpan returns the stamps of the operations that are NotLoaded.
+func (w *Window) NotLoadedSpan() Span { return Span{After: w.newestOf(w.ops), Last: w.stored.Last} }
 
 // newestOf returns the last stamp of a prefix of w.ops.
 func (w *Window) newestOf(prefix []*Operation) uint64 {
@@ -111,7 +114,7 @@ func (w *Window) newestOf(prefix []*Operation) uint64 {
 	return prefix[len(prefix)-1].Stamp
 }
 
-func (w *Window) anyOnDisk() bool { return w.newestOf(w.ops) < w.stored.Last }
+func (w *Window) anyNotLoaded() bool { return w.newestOf(w.ops) < w.stored.Last }
 
 // Room returns the bytes that may still be loaded.
 func (w *Window) Room() int { return WindowBytes - w.bytes }
@@ -145,7 +148,7 @@ type Commit struct {
 func (w *Window) Apply(commit *Commit, now time.Time) (freed int) {
 	before := w.stored
 	w.stored = commit.State
-	w.Confirm(before) // a later commit of the app's may have been reported first
+	w.keepNewest(before) // a later commit of the app's may have been reported first
 
 	settled := w.ops[:w.stored.Finished-before.Finished]
 	for _, op := range settled {
@@ -164,9 +167,13 @@ func (w *Window) Apply(commit *Commit, now time.Time) (freed int) {
 	return freed
 }
 
-// Confirm takes in a synced commit of the app's own, whose operations are then OnDisk.
+// Confirm takes in a synced commit of the app's own, whose operations are then NotLoaded.
 // Such commits only enqueue, and may be reported late and in any order.
-func (w *Window) Confirm(state State) {
-	w.stored.Last = max(w.stored.Last, state.Last)
-	w.stored.Enqueued = max(w.stored.Enqueued, state.Enqueued)
+func (w *Window) Confirm(state State) { w.keepNewest(state) }
+
+// keepNewest merges the two numbers that say how much has been enqueued, which never
+// fall. The rest of the state waits for the next Apply.
+func (w *Window) keepNewest(other State) {
+	w.stored.Last = max(w.stored.Last, other.Last)
+	w.stored.Enqueued = max(w.stored.Enqueued, other.Enqueued)
 }

@@ -27,12 +27,12 @@ var ErrReconnect = errors.New("an operation in flight was cancelled")
 
 // flight is what the window knows of the connection in hand.
 type flight struct {
-	sent    int       // the first so many pending operations are InFlight
-	limit   int       // on sent; 0 for none
-	discard []string  // the IDs of answers that are still to come, and no longer count
-	since   time.Time // when the wait for the next answer began
+	sent      int       // the first so many pending operations are InFlight
+	rampLimit int       // on sent, while sending speeds up after a wait; 0 for none
+	discard   []string  // the IDs of answers that are still to come, and no longer count
+	since     time.Time // when the wait for the next answer began
 
-	headSentCancelled bool // the copy of the head that is in flight says "cancel"
+	headSentCancelled bool // the copy of the head that is in flight is known to say "cancel"
 	mustReconnect     bool
 
 	// After an answer that is not final:
@@ -57,8 +57,8 @@ type Plan struct {
 	AskAt   time.Time // otherwise ask again then, or when anything changes; zero for no limit
 }
 
-// Plan puts operations InFlight, and appends their messages to buffer. After an
-// error the connection must be closed.
+// Plan puts operations InFlight, and returns their messages in buffer's memory. After
+// an error the connection must be closed.
 func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 	f := &w.flight
 	if f.mustReconnect {
@@ -67,7 +67,7 @@ func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 	if f.answersDue() == 0 {
 		f.since = now
 	}
-	plan := Plan{Ops: w.send(buffer, now), Load: w.shouldLoad()}
+	plan := Plan{Ops: w.putInFlight(buffer[:0], now), Load: w.shouldLoad()}
 
 	// A settle costs the receiver a commit, unless it travels with operations (S11).
 	if len(plan.Ops) > 0 || w.stored.Settled == w.stored.Last {
@@ -85,15 +85,16 @@ func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 	return plan, nil
 }
 
-// send is S8, and the second half of S9.
-func (w *Window) send(messages []wire.Op, now time.Time) []wire.Op {
+// putInFlight appends one write's worth of Ready operations, in order (S8). After an
+// answer that is not final, it first waits, and then starts with the head alone (S9).
+func (w *Window) putInFlight(messages []wire.Op, now time.Time) []wire.Op {
 	f := &w.flight
 	if len(f.discard) > 0 || now.Before(f.resendAt) {
 		return messages
 	}
 	allowed := w.pending()
-	if f.limit > 0 {
-		allowed = allowed[:min(len(allowed), f.limit)]
+	if f.rampLimit > 0 {
+		allowed = allowed[:min(len(allowed), f.rampLimit)]
 	}
 	answered := w.PendingSpan().After
 	for size := 0; size < writeBytes && f.sent < len(allowed); f.sent++ {
@@ -109,7 +110,7 @@ func (w *Window) send(messages []wire.Op, now time.Time) []wire.Op {
 
 // shouldLoad waits for room for a whole load, unless there is nothing else to send.
 func (w *Window) shouldLoad() bool {
-	if !w.anyOnDisk() {
+	if !w.anyNotLoaded() {
 		return false
 	}
 	return w.Room() >= LoadBytes || w.Room() > 0 && w.Head() == nil
@@ -118,14 +119,14 @@ func (w *Window) shouldLoad() bool {
 // ReadyCount returns the number of operations in that place.
 func (w *Window) ReadyCount() int { return len(w.pending()) - w.flight.sent }
 
-// HasUnsent reports whether any operation is Ready or OnDisk.
-func (w *Window) HasUnsent() bool { return w.ReadyCount() > 0 || w.anyOnDisk() }
+// HasUnsent reports whether any operation is Ready or NotLoaded.
+func (w *Window) HasUnsent() bool { return w.ReadyCount() > 0 || w.anyNotLoaded() }
 
 // Take applies the connection's next answer (M7, S9). If that is final, it returns
 // the operation, which is then Answered. After an error the connection must be closed.
 func (w *Window) Take(answer *wire.Result, now time.Time) (*Operation, error) {
 	f := &w.flight
-	if due := w.nextAnswerDue(); answer.ID != due {
+	if due := w.nextAnswerDue(); f.answersDue() == 0 || answer.ID != due {
 		return nil, wire.Errorf(wire.BadMessage, "an answer for %q came when the one due was for %q", answer.ID, due)
 	}
 	f.since = now
@@ -137,7 +138,7 @@ func (w *Window) Take(answer *wire.Result, now time.Time) (*Operation, error) {
 		w.putHeadOff(answer, now)
 		return nil, nil
 	}
-	return w.finishHead(answer, now), nil
+	return w.answerHead(answer, now), nil
 }
 
 func (w *Window) nextAnswerDue() (id string) {
@@ -157,7 +158,7 @@ func (w *Window) putHeadOff(answer *wire.Result, now time.Time) {
 		f.discard = append(f.discard, op.ID)
 	}
 	f.sent = 0
-	f.limit = 1
+	f.rampLimit = 1
 	f.putOff = answer
 	f.resendAt = now.Add(RetryWait(answer, &f.backoff))
 	if w.Head().Cancel && !f.headSentCancelled {
@@ -165,7 +166,7 @@ func (w *Window) putHeadOff(answer *wire.Result, now time.Time) {
 	}
 }
 
-func (w *Window) finishHead(answer *wire.Result, now time.Time) *Operation {
+func (w *Window) answerHead(answer *wire.Result, now time.Time) *Operation {
 	head := w.Head()
 	head.Result = answer
 	if head.StandIn {
@@ -179,8 +180,8 @@ func (w *Window) finishHead(answer *wire.Result, now time.Time) *Operation {
 	f.headSentCancelled = false
 	f.putOff = nil
 	f.backoff.Reset()
-	if f.limit > 0 {
-		f.limit = max(f.limit+1, limitAfterWait)
+	if f.rampLimit > 0 {
+		f.rampLimit = max(f.rampLimit+1, limitAfterWait)
 	}
 	return head
 }
@@ -201,7 +202,7 @@ func (w *Window) cancel(stamp uint64) {
 	switch {
 	case place == Settled || place == Answered:
 		return
-	case place == OnDisk:
+	case place == NotLoaded:
 		w.cancelled[stamp] = true
 		return
 	case op == w.Head():

@@ -108,7 +108,7 @@ func (w *Window) StoreAt() time.Time {
 // least half of what it holds is Answered.
 func (w *Window) answersKeepBacklogOut() bool {
 	mostlyAnswered := w.answered > 0 && w.answered >= len(w.pending())
-	return mostlyAnswered && w.Room() < LoadBytes && w.anyOnDisk()
+	return mostlyAnswered && w.Room() < LoadBytes && w.anyNotLoaded()
 }
 
 // TooManyAnswers reports whether no more should be read until some are stored.

@@ -7,7 +7,7 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// oneInEachPlace has 1 Settled, 2 Answered, 3 InFlight, 4 Ready and 5 OnDisk.
+// oneInEachPlace has 1 Settled, 2 Answered, 3 InFlight, 4 Ready and 5 NotLoaded.
 func oneInEachPlace(t *testing.T) *script {
 	s := reopened(t, 5)
 	s.load(numbered(1, 0), numbered(2, 0), numbered(3, 0))
@@ -19,7 +19,7 @@ func oneInEachPlace(t *testing.T) *script {
 
 func TestAWindowKnowsWhereEachOperationIs(t *testing.T) {
 	s := oneInEachPlace(t)
-	s.places(rules.Settled, rules.Answered, rules.InFlight, rules.Ready, rules.OnDisk)
+	s.places(rules.Settled, rules.Answered, rules.InFlight, rules.Ready, rules.NotLoaded)
 	for stamp, inMemory := range map[uint64]bool{1: false, 2: true, 3: true, 4: true, 5: false} {
 		_, op := s.Locate(stamp)
 		equal(t, "whether Locate returns the operation", op != nil && op.Stamp == stamp, inMemory)
@@ -28,18 +28,18 @@ func TestAWindowKnowsWhereEachOperationIs(t *testing.T) {
 	equal(t, "the number pending", s.PendingCount(), 3)
 	equal(t, "the number ready", s.ReadyCount(), 1)
 	equal(t, "the pending stamps", s.PendingSpan(), rules.Span{After: 2, Last: 5})
-	equal(t, "the stamps on disk", s.OnDiskSpan(), rules.Span{After: 4, Last: 5})
+	equal(t, "the stamps on disk", s.NotLoadedSpan(), rules.Span{After: 4, Last: 5})
 }
 
 func TestS2DisconnectingReturnsOnlyWhatWasInFlight(t *testing.T) {
 	s := oneInEachPlace(t)
 	s.Disconnect()
-	s.places(rules.Settled, rules.Answered, rules.Ready, rules.Ready, rules.OnDisk)
+	s.places(rules.Settled, rules.Answered, rules.Ready, rules.Ready, rules.NotLoaded)
 }
 
 func TestWorkIsUnsentUntilItIsInFlightAndPendingUntilItIsAnswered(t *testing.T) {
 	s := reopened(t, 1)
-	equal(t, "unsent when OnDisk", s.HasUnsent(), true)
+	equal(t, "unsent when NotLoaded", s.HasUnsent(), true)
 	s.load(numbered(1, 0))
 	equal(t, "unsent when Ready", s.HasUnsent(), true)
 	s.sends("1")
@@ -56,20 +56,20 @@ func TestS8AWindowLoadsOnlyWhatFollowsOnAndFits(t *testing.T) {
 	s.load(numbered(1, 0))
 	s.load(numbered(2, wire.MaxPayload), numbered(3, 0))
 	s.sends("1 2<1")
-	s.places(rules.InFlight, rules.InFlight, rules.OnDisk)
+	s.places(rules.InFlight, rules.InFlight, rules.NotLoaded)
 }
 
 func TestS8ANewOperationWaitsBehindTheBacklog(t *testing.T) {
 	s := reopened(t, 1)
 	s.enqueue(0)
-	s.places(rules.OnDisk, rules.OnDisk)
+	s.places(rules.NotLoaded, rules.NotLoaded)
 }
 
 func TestS10OnlyStoringAnAnswerFreesItsRoom(t *testing.T) {
 	s := newScript(t, 0)
 	s.enqueue(rules.WindowBytes-numbered(1, 0).Cost(), 0)
 	s.accepts(1)
-	s.places(rules.Answered, rules.OnDisk)
+	s.places(rules.Answered, rules.NotLoaded)
 	equal(t, "the room before", s.Room(), 0)
 	equal(t, "the memory freed", s.store(1), rules.WindowBytes)
 	equal(t, "the room after", s.Room(), rules.WindowBytes)
@@ -81,7 +81,7 @@ func TestS6TheAppsCommitsMayBeReportedInAnyOrder(t *testing.T) {
 	s.Confirm(rules.State{Last: 3, Enqueued: 3})
 	s.Confirm(rules.State{Last: 2, Enqueued: 2})
 	s.Apply(&earlier, s.now)
-	s.places(rules.Ready, rules.OnDisk, rules.OnDisk)
+	s.places(rules.Ready, rules.NotLoaded, rules.NotLoaded)
 	equal(t, "the number pending", s.PendingCount(), 3)
 }
 

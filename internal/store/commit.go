@@ -2,7 +2,7 @@ package store
 
 import "cmp"
 
-// commitAll is the committer, and the store's only writer. There is no timer: a
+// commitAll is the committer, which runs every job. There is no timer: a
 // transaction takes the jobs that arrived during the one before.
 func (s *Store[T, B]) commitAll() {
 	defer close(s.committerEnded)

@@ -8,7 +8,6 @@ type InboxTx interface {
 
 	// Record returns the zero Record if there is none.
 	Record(rules.Key) rules.Record
-	// PutRecord keeps either the result, or the fields that only a record without one has.
 	PutRecord(rules.Key, *rules.Record)
 	DeleteRecord(rules.Key)
 	// ScanRecords calls fn with up to limit records, without their results' bodies. It

@@ -54,6 +54,7 @@ func (d *db) update(w *write, fn func(*tx) error) error {
 			_ = w.tx.native.Rollback()
 		}
 	}()
+	// If this function returns nil, bbolt writes the pages, syncs, writes the meta page, and syncs again.
 	return d.bolt.Update(func(native *bbolt.Tx) error {
 		w.tx.native = native
 		w.id = native.ID()
@@ -69,6 +70,7 @@ func (d *db) update(w *write, fn func(*tx) error) error {
 			return err
 		}
 		if w.tx.changes == 0 {
+			// What it has read is synced already: opening syncs, and a commit in doubt stops the store.
 			return errUnchanged
 		}
 		if !d.shared {
