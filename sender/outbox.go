@@ -105,7 +105,7 @@ func (o *outbox) startTracking(ctx context.Context) error {
 // readPending returns the first of a span's pending operations, until they cost limit bytes.
 func (o *outbox) readPending(span rules.Span, limit int) (ops []*rules.Operation, err error) {
 	err = o.store.Read(context.Background(), func(tx store.OutboxTx) error {
-		for op := range tx.Pending(span) {
+		for op := range tx.Unsettled(span) {
 			ops = append(ops, op)
 			limit -= op.Cost()
 			if limit <= 0 {

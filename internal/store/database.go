@@ -6,14 +6,16 @@ import "context"
 // storetest states the whole contract, as tests that any implementation must pass.
 //
 // A method's error is the one that fn returned, or else the database's own. That is a
-// *[Failure] if the database must not be used again. After any other, nothing is written.
+// *[Failure] if the database must not be used again, as after any panic or Goexit in fn.
+// Neither is wrapped. Opening a database that is open gives handoff.ErrInUse.
 type Database[T Tx] interface {
 	// Path names the file, for messages.
 	Path() string
 
 	// Write runs fn in a write transaction, and commits unless fn returns an error.
 	// When it returns nil, all that fn wrote is synced to the file at the path.
-	// Calls never overlap. fn may run on another goroutine.
+	// After an error that is no Failure, nothing is written. Two Writes never overlap,
+	// but any other call may overlap one. fn may run on another goroutine.
 	Write(fn func(T) error) error
 
 	// Read runs fn on a snapshot, which may hold a commit that is not synced yet. It
@@ -21,7 +23,8 @@ type Database[T Tx] interface {
 	Read(ctx context.Context, fn func(T) error) error
 
 	// Borrow runs fn in a write transaction that the app has begun and will end.
-	// That is of the type that [Tx.Native] returns.
+	// That is of the type that [Tx.Native] returns, and may be a running Write's.
+	// Nothing is undone if fn fails, so it may do so only before it writes.
 	Borrow(native any, fn func(T) error) error
 
 	// Compact gives free space back to the system, if there is enough to be worth it.
@@ -31,7 +34,7 @@ type Database[T Tx] interface {
 	// writers. It returns when it has finished, or ctx has ended.
 	Verify(ctx context.Context) error
 
-	// Close lets others open the database. All later calls fail.
+	// Close lets others open the database. Later transactions fail.
 	Close() error
 }
 
@@ -48,6 +51,7 @@ type Tx interface {
 
 	// Native returns the transaction as the app's code takes it, such as a *bbolt.Tx.
 	// What has been written so far can be seen through that, and the other way round.
+	// It is for use only until the next call of this Tx, and ends earlier Buckets.
 	Native() any
 
 	// Verify aborts the transaction if the file is damaged.

@@ -8,11 +8,12 @@ type InboxTx interface {
 
 	// Record returns the zero Record if there is none.
 	Record(rules.Key) rules.Record
+	// PutRecord does not keep the ID, Replayed or Wait of the record's result.
 	PutRecord(rules.Key, *rules.Record)
 	DeleteRecord(rules.Key)
 	// ScanRecords calls fn with up to limit records, without their results' bodies. It
-	// starts at a cursor that it has returned, or nil, and returns nil at the end.
-	// fn may read, and must not write.
+	// starts at a cursor that it has returned, or nil, and returns nil at the end. A cursor
+	// outlasts deletes and restarts. fn may read, and must not write.
 	ScanRecords(cursor []byte, limit int, fn func(rules.Key, *rules.Record)) (next []byte)
 
 	// Marks returns the zero Marks for an outbox that is not known.

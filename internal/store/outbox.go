@@ -26,11 +26,11 @@ type OutboxTx interface {
 	// Append adds operations that have new IDs and the next stamps. They must not
 	// change until the transaction ends.
 	Append(ops []*rules.Operation)
-	// Pending yields the span's operations that have no stored answer, in order and
-	// without their fingerprints. The span ends at the stamp of an operation. It sees
-	// what earlier transactions have appended and finished.
-	Pending(span rules.Span) iter.Seq[*rules.Operation]
-	// Cancel has Pending yield an operation with Cancel set.
+	// Unsettled yields the span's operations that have no stored answer, in order and
+	// without their fingerprints. The span ends at the stamp of an operation. One that
+	// damage has spoilt is a stand-in. The transaction must not have appended or finished any.
+	Unsettled(span rules.Span) iter.Seq[*rules.Operation]
+	// Cancel has Unsettled yield an operation with Cancel set.
 	Cancel(stamp uint64)
 
 	// Finish stores the result of the oldest pending operation. It lets go of the

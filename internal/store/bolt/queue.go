@@ -124,7 +124,7 @@ func (t outboxTx) trim(id tableID, last uint64) {
 	t.rows(id).deleteAll(keys)
 }
 
-func (t outboxTx) Pending(span rules.Span) iter.Seq[*rules.Operation] {
+func (t outboxTx) Unsettled(span rules.Span) iter.Seq[*rules.Operation] {
 	return func(yield func(*rules.Operation) bool) {
 		state := t.State()
 		after := max(span.After, state.Settled)

@@ -17,7 +17,7 @@ func (o outbox) enqueued(ids ...string) []*rules.Operation {
 	return ops
 }
 
-// asPending returns operations as Pending yields them.
+// asPending returns operations as Unsettled yields them.
 func asPending(ops []*rules.Operation) (pending []*rules.Operation) {
 	for _, op := range ops {
 		pending = append(pending, &rules.Operation{Op: op.Op})
@@ -26,7 +26,7 @@ func asPending(ops []*rules.Operation) (pending []*rules.Operation) {
 }
 
 func allPending(tx store.OutboxTx) []*rules.Operation {
-	return slices.Collect(tx.Pending(rules.Span{Last: tx.State().Last}))
+	return slices.Collect(tx.Unsettled(rules.Span{Last: tx.State().Last}))
 }
 
 func (o outbox) pendingAre(ops ...*rules.Operation) func(store.OutboxTx) {
@@ -88,7 +88,7 @@ func (o outbox) PendingYieldsOnlyItsSpan() {
 				// A span may start at an operation, or between two.
 				for _, after := range []uint64{ops[first].After, ops[first].Stamp - 1} {
 					span := rules.Span{After: after, Last: ops[last].Stamp}
-					equal(o.t, "pending", slices.Collect(tx.Pending(span)), want)
+					equal(o.t, "pending", slices.Collect(tx.Unsettled(span)), want)
 				}
 			}
 		}
@@ -98,7 +98,7 @@ func (o outbox) PendingYieldsOnlyItsSpan() {
 func (o outbox) ALoopOverPendingMayEndEarly() {
 	ops := o.enqueued("a", "b", "c")
 	o.checkStored(func(tx store.OutboxTx) {
-		for op := range tx.Pending(rules.Span{Last: ops[2].Stamp}) {
+		for op := range tx.Unsettled(rules.Span{Last: ops[2].Stamp}) {
 			equal(o.t, "the first ID", op.ID, "a")
 			break
 		}
