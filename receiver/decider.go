@@ -26,8 +26,9 @@ type decider struct {
 	requests []request
 
 	batch       *batch
-	facts       rules.Facts // of the operation in hand
-	handlerTx   *Tx         // set while a handler runs
+	facts       rules.Facts    // of the operation in hand
+	decision    rules.Decision // on that
+	handlerTx   *Tx            // set while a handler runs
 	wroteRecord bool
 	answerBytes int
 	sawSuspect  bool
@@ -130,27 +131,27 @@ func (d *decider) decideOperation(r *request) {
 		d.conclude(r, *r.verdict)
 		return
 	}
-	decision := rules.Decide(&d.facts)
-	switch decision.Next {
+	d.decision = rules.Decide(&d.facts)
+	switch d.decision.Next {
 	case rules.SendAnswer:
-		d.carryOut(r, &decision, nil)
+		d.carryOut(r, nil)
 	case rules.DecodePayload:
 		d.nextStage = needsDecoding
 	case rules.CallHandler:
-		d.startHandler(r, &decision)
+		d.startHandler(r)
 	}
 }
 
 // startHandler calls the handler if that can run in this transaction, and else gives
 // the request the stage in which it can.
-func (d *decider) startHandler(r *request, decision *rules.Decision) {
+func (d *decider) startHandler(r *request) {
 	switch {
 	case r.verdict != nil:
 		// The app's code has failed already: in a transaction that was rolled back, or in its decoder.
 		d.conclude(r, *r.verdict)
 	case r.handler.mode == external:
-		d.write(r, decision)
-		d.stream.startExternal(r, &decision.Record)
+		d.write(r)
+		d.stream.startExternal(r, &d.decision.Record)
 		d.nextStage = callDue
 	case r.handler.mode == ownCommit && r.stage != needsOwnCommit:
 		d.nextStage = needsOwnCommit
@@ -220,13 +221,14 @@ func (d *decider) conclude(r *request, verdict rules.Verdict) {
 	if verdict.Ending != rules.Succeeded {
 		f.SystemTime = time.Now()
 	}
-	decision := rules.Conclude(f, verdict)
-	d.carryOut(r, &decision, &verdict)
+	d.decision = rules.Conclude(f, verdict)
+	d.carryOut(r, &verdict)
 }
 
-// carryOut writes a decision, and gives its answer. verdict is nil if no handler was called.
-func (d *decider) carryOut(r *request, decision *rules.Decision, verdict *rules.Verdict) {
-	d.write(r, decision)
+// carryOut writes the decision, and gives its answer. verdict is nil if no handler was called.
+func (d *decider) carryOut(r *request, verdict *rules.Verdict) {
+	decision := &d.decision
+	d.write(r)
 	d.stream.logNotice(r.op, decision, verdict)
 	if r.suspect {
 		d.sawSuspect = true
@@ -237,7 +239,8 @@ func (d *decider) carryOut(r *request, decision *rules.Decision, verdict *rules.
 	d.answer(r, decision.Answer)
 }
 
-func (d *decider) write(r *request, decision *rules.Decision) {
+func (d *decider) write(r *request) {
+	decision := &d.decision
 	tx := d.batch.Tx
 	key := d.stream.keyOf(r.op.ID)
 	switch decision.RecordChange {
