@@ -46,7 +46,7 @@ func (r *Receiver) apply(ctx context.Context, op *wire.Op) (*wire.Result, error)
 	defer r.work.Done()
 	s := r.newStream(r.inbox.name)
 	s.skipWaits = true
-	s.add([]wire.Message{op})
+	s.add([]hashed{hash(op)})
 	defer s.end()
 	for !r.inbox.shuttingDown() {
 		answers, err := s.step(ctx)

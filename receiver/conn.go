@@ -15,12 +15,12 @@ const messageOverhead = 160
 
 // A burst is the messages that one read brought.
 type burst struct {
-	messages []wire.Message
+	messages []hashed
 	size     int
 }
 
-// A connection has a goroutine that reads and parses frames, and one that steps its
-// stream and writes the answers. So the next burst is ready by the time that a commit ends.
+// A connection has a goroutine that reads, parses and hashes, and one that steps
+// its stream and writes the answers. So the next burst is ready by the time that a commit ends.
 type connection struct {
 	link    *link.Link
 	share   *share
@@ -58,7 +58,7 @@ func (c *connection) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.bursts <- burst{messages: []wire.Message{hello}}
+	c.bursts <- burst{messages: []hashed{hash(hello)}}
 	for {
 		size, err := c.link.Size()
 		if err != nil {
@@ -83,7 +83,7 @@ func (c *connection) readBurst(size int) (b burst, err error) {
 		if err != nil {
 			return b, err
 		}
-		b.messages = append(b.messages, m)
+		b.messages = append(b.messages, hash(m))
 		b.size += size + messageOverhead
 		if !c.link.Ready() {
 			return b, nil
@@ -111,7 +111,7 @@ func (c *connection) serve(r *Receiver, pid int) error {
 	if err != nil {
 		return err
 	}
-	s, welcome, err := r.greet(first.messages[0])
+	s, welcome, err := r.greet(first.messages[0].message)
 	if err != nil {
 		if _, ok := errors.AsType[*wire.Error](err); !ok {
 			err = wire.Errorf(wire.Unavailable, "%v", err)
@@ -156,15 +156,17 @@ func (c *connection) answer(s *stream, b burst) error {
 	return nil
 }
 
-func (c *connection) write(results []wire.Result) (err error) {
-	if len(results) == 0 {
+func (c *connection) write(answers []wire.Result) error {
+	if len(answers) == 0 {
 		return nil
 	}
-	frames := c.out[:0]
-	for i := range results {
-		if frames, err = wire.Append(frames, &results[i]); err != nil {
-			return err
-		}
+	messages := make([]wire.Message, len(answers))
+	for i := range answers {
+		messages[i] = &answers[i]
+	}
+	frames, err := wire.Append(c.out[:0], messages...)
+	if err != nil {
+		return err
 	}
 	if cap(frames) <= maxAnswerBytes {
 		c.out = frames

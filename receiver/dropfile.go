@@ -72,7 +72,7 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 	for {
 		requests, readErr := readSome(in, limit)
 		for _, request := range requests {
-			last = max(last, request.(*wire.Op).Stamp)
+			last = max(last, request.message.(*wire.Op).Stamp)
 		}
 		s.add(requests)
 		for !s.isEmpty() {
@@ -101,7 +101,7 @@ func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (
 }
 
 // readSome reads operations until they add up to limit bytes.
-func readSome(in *wire.Reader, limit int) (ops []wire.Message, err error) {
+func readSome(in *wire.Reader, limit int) (ops []hashed, err error) {
 	for total := 0; total < limit; {
 		m, err := in.Read(wire.MaxFrame)
 		if err != nil {
@@ -111,7 +111,7 @@ func readSome(in *wire.Reader, limit int) (ops []wire.Message, err error) {
 		if !ok {
 			return ops, wire.Errorf(wire.BadMessage, "a drop file cannot hold %s here", m.Type())
 		}
-		ops = append(ops, op)
+		ops = append(ops, hash(op))
 		total += len(op.Payload) + 2*messageOverhead
 	}
 	return ops, nil

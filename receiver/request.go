@@ -30,17 +30,30 @@ const (
 	verdictDue           // its external handler has returned, and the verdict must be stored
 )
 
+// hashed is a message, with its fingerprint if it is an operation.
+type hashed struct {
+	message     wire.Message
+	fingerprint rules.Fingerprint
+}
+
+// hash needs no lock and no stream, so a connection does it while a commit is under way.
+func hash(message wire.Message) hashed {
+	if op, isOp := message.(*wire.Op); isOp {
+		return hashed{message, rules.FingerprintOf(op)}
+	}
+	return hashed{message: message}
+}
+
 // A request is a message that a stream has yet to answer.
 type request struct {
-	message wire.Message
-	stage   stage
+	hashed
+	stage stage
 
 	// The rest is for an operation.
-	op          *wire.Op
-	handler     *handler // nil if its kind has none
-	fingerprint rules.Fingerprint
-	deathKey    deaths.Key
-	suspect     bool // the process has died in its handler
+	op       *wire.Op
+	handler  *handler // nil if its kind has none
+	deathKey deaths.Key
+	suspect  bool // the process has died in its handler
 
 	decoded    bool
 	invoke     invocation // the handler with the decoded payload, or
@@ -50,21 +63,19 @@ type request struct {
 	verdict  *rules.Verdict // on a call of the app's code, if that is yet to be stored
 }
 
-// newRequest does the hashing, for which no lock is needed.
-func (s *stream) newRequest(message wire.Message) request {
-	op, isOp := message.(*wire.Op)
+func (s *stream) newRequest(arrived hashed) request {
+	op, isOp := arrived.message.(*wire.Op)
 	if !isOp {
-		return request{message: message}
+		return request{hashed: arrived}
 	}
 	var buffer [128]byte
 	deathKey := deaths.KeyOf(s.keyOf(op.ID).AppendTo(buffer[:0]))
 	return request{
-		message:     message,
-		op:          op,
-		handler:     s.handlers[op.Kind],
-		fingerprint: rules.FingerprintOf(op),
-		deathKey:    deathKey,
-		suspect:     s.inbox.deaths.IsSuspect(deathKey),
+		hashed:   arrived,
+		op:       op,
+		handler:  s.handlers[op.Kind],
+		deathKey: deathKey,
+		suspect:  s.inbox.deaths.IsSuspect(deathKey),
 	}
 }
 

@@ -53,12 +53,12 @@ func (r *Receiver) newStream(from string) *stream {
 }
 
 // add takes messages that have arrived together.
-func (s *stream) add(messages []wire.Message) {
+func (s *stream) add(messages []hashed) {
 	s.queue = slices.Grow(s.queue, len(messages))
 	s.settleNow = true
-	for _, message := range messages {
-		s.queue = append(s.queue, s.newRequest(message))
-		if _, isSettle := message.(*wire.Settle); !isSettle {
+	for _, arrived := range messages {
+		s.queue = append(s.queue, s.newRequest(arrived))
+		if _, isSettle := arrived.message.(*wire.Settle); !isSettle {
 			s.settleNow = false
 		}
 	}

@@ -15,6 +15,7 @@ import (
 )
 
 // maxKeptFrames is the most memory that a connection keeps from one write to the next.
+// docs/performance.md has what keeping it gains.
 const maxKeptFrames = 2 << 20
 
 // A connection has two goroutines: the writer, which sends what the tracker plans,
@@ -135,23 +136,21 @@ func (c *connection) write(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (c *connection) send(ops []wire.Op, settled uint64) (err error) {
-	frames := c.frames[:0]
+func (c *connection) send(ops []wire.Op, settled uint64) error {
+	messages := make([]wire.Message, 0, len(ops)+1)
 	for i := range ops {
-		frames, err = wire.Append(frames, &ops[i])
-		if err != nil {
-			return err
-		}
+		messages = append(messages, &ops[i])
 	}
 	if settled > c.settled { // last, so that it does not arrive well before a large operation
-		frames, err = wire.Append(frames, &wire.Settle{UpTo: settled})
-		if err != nil {
-			return err
-		}
+		messages = append(messages, &wire.Settle{UpTo: settled})
 		c.settled = settled
 	}
-	if len(frames) == 0 {
+	if len(messages) == 0 {
 		return nil
+	}
+	frames, err := wire.Append(c.frames[:0], messages...)
+	if err != nil {
+		return err
 	}
 	if cap(frames) <= maxKeptFrames {
 		c.frames = frames

@@ -42,6 +42,7 @@ type fields struct {
 	common string // the last kind read, which the next frame usually repeats
 }
 
+// fieldsPool spares each frame the allocation of some 700 bytes. docs/performance.md has what that gains.
 var fieldsPool = sync.Pool{New: func() any { return new(fields) }}
 
 // Decode reads the message in a frame, given without its length. The message

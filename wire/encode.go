@@ -5,14 +5,13 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"sync"
 )
 
 type typed struct {
 	Type string `cbor:"type"`
 }
 
-// scratch spares the two frequent messages an allocation.
+// scratch is the memory that the messages of one [Append] use in turn.
 type scratch struct {
 	buffer bytes.Buffer
 	op     struct {
@@ -25,29 +24,24 @@ type scratch struct {
 	}
 }
 
-var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
-
 // Append adds each message to dst as a frame, with its length, in deterministic
 // CBOR. If one breaks the protocol, it returns dst unchanged and an error.
 func Append(dst []byte, messages ...Message) (frames []byte, err error) {
+	s := new(scratch)
 	frames = dst
 	for _, m := range messages {
-		if frames, err = appendFrame(frames, m); err != nil {
+		frames, err = s.appendFrame(frames, m)
+		if err != nil {
 			return dst, err
 		}
 	}
 	return frames, nil
 }
 
-func appendFrame(dst []byte, m Message) ([]byte, error) {
+func (s *scratch) appendFrame(dst []byte, m Message) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return dst, fmt.Errorf("%s: %w", m.Type(), err)
 	}
-	s := scratchPool.Get().(*scratch)
-	defer func() {
-		*s = scratch{}
-		scratchPool.Put(s)
-	}()
 	// With too little room, the CBOR library would encode elsewhere and then copy.
 	room := 1 << 10
 	if op, ok := m.(*Op); ok {

@@ -10,6 +10,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
+// writerPool keeps buffers that have grown to fit the app's payloads, so that each is
+// allocated once and at its own size. docs/performance.md has what that gains.
 var writerPool = sync.Pool{New: func() any { return new(writer) }}
 
 // Marshal encodes a payload or a result's body, deterministically. It refuses a

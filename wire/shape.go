@@ -25,7 +25,7 @@ type shape struct {
 	layout
 	methods
 
-	entries sync.Pool // of *mapEntry, for a map
+	entries sync.Pool // for a map; see mapEntry
 }
 
 // A form says how a type is encoded if it has no method for that.

@@ -11,6 +11,7 @@ import (
 type span struct{ key, value, end int }
 
 // A mapEntry has room for one key and value, so that reading a map allocates nothing.
+// Each map type has a pool of them. docs/performance.md has what that gains.
 type mapEntry struct{ key, value reflect.Value }
 
 // entries writes a map, sorted by its encoded keys.
