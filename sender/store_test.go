@@ -106,3 +106,28 @@ func TestACancelThatWasStuckTakesEffectOnceItIsCommitted(t *testing.T) {
 	w.Start()
 	w.WantRejection(rig.ErrOf(op.Wait(w.Ctx)), handoff.CodeCancelled)
 }
+
+// S6: an app's commit that does not report success may have failed its last sync.
+func TestAnUnconfirmedCommitIsSyncedAgainBeforeItsOperationIsSent(t *testing.T) {
+	w := rig.New(t)
+	db := w.DB()
+	r, kind, commitsWhenSent := w.Receiver(), handoff.NewKind[string, int]("count"), make(chan int, 1)
+	receiver.Handle(r, kind, func(*receiver.Tx, string) (int, error) {
+		commitsWhenSent <- w.Commits(db)
+		return 0, nil
+	})
+	w.Serve(r)
+	s := w.Sender(inDB(db))
+	w.Eventually("it is connected", func() bool { return s.Status().Connected })
+	before := w.Commits(db)
+	w.Must(rig.Receive(w, rig.Go(func() error {
+		defer func() { _ = recover() }()
+		return db.Update(func(tx *bbolt.Tx) error {
+			tx.OnCommit(func() { panic("the sender is not told") })
+			return rig.ErrOf(sender.EnqueueTx(tx, s, kind, ""))
+		})
+	})))
+	if commits := rig.Receive(w, commitsWhenSent) - before; commits != 2 {
+		t.Fatalf("it was sent after %d commits; want the app's and one more", commits)
+	}
+}
