@@ -123,7 +123,11 @@ func (s *Sender) Pending() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for span := s.outbox.tracker.pending(); ; {
 			page, err := s.outbox.readPending(span, pageBytes)
-			if !yieldPage(yield, page, err) || len(page) == 0 {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			if len(page) == 0 || !yieldPage(yield, page) {
 				return
 			}
 			span.After = page[len(page)-1].Stamp
@@ -148,31 +152,29 @@ func (s *Sender) Refused() iter.Seq2[Entry, error] {
 				page = readHeld(tx, after, rules.StoreAtCount)
 				return nil
 			})
-			if err == nil && len(page) == 0 {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			if len(page) == 0 {
 				break
 			}
-			if err == nil {
-				after = page[len(page)-1].Stamp
-			}
-			if !yieldPage(yield, slices.DeleteFunc(page, isNotListed), err) {
+			after = page[len(page)-1].Stamp
+			if !yieldPage(yield, slices.DeleteFunc(page, isNotListed)) {
 				return
 			}
 		}
 		// Those that are not stored yet will be held, unless they go to OnResult.
 		if !s.outbox.hasOnResult {
 			answered = slices.DeleteFunc(answered, func(op *rules.Operation) bool { return op.Stamp <= after || isNotListed(op) })
-			yieldPage(yield, answered, nil)
+			yieldPage(yield, answered)
 		}
 	}
 }
 
-// yieldPage yields operations or else the error, and reports whether to go on. No
-// transaction is open meanwhile, so the loop may use the sender.
-func yieldPage(yield func(Entry, error) bool, page []*rules.Operation, err error) bool {
-	if err != nil {
-		yield(Entry{}, err)
-		return false
-	}
+// yieldPage reports whether to go on. No transaction is open meanwhile, so the loop
+// may use the sender.
+func yieldPage(yield func(Entry, error) bool, page []*rules.Operation) bool {
 	for _, op := range page {
 		if !yield(entryOf(op), nil) {
 			return false

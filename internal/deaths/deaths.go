@@ -138,13 +138,6 @@ func (t *Tally) Check(key Key, now time.Time) (atLimit bool, wait time.Duration)
 	return false, max(time.Duration(ahead)*gap-now.Sub(t.turnsBegan), 0)
 }
 
-// HasSuspects reports whether a death has been counted against any operation.
-func (t *Tally) HasSuspects() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.suspects) > 0
-}
-
 // IsSuspect reports whether a death has been counted against the operation.
 func (t *Tally) IsSuspect(key Key) bool {
 	t.mu.Lock()
