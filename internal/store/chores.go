@@ -14,12 +14,14 @@ const (
 	maxPauses  = 10
 )
 
-// Start begins the chores: verifying the file, saving the clock, pruning and compacting.
+// Start begins the chores: verifying the file, saving the clock, pruning, compacting and
+// giving memory back.
 func (s *Store[T, B]) Start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.endChores = cancel
 	s.chores.Go(func() { s.report(s.stopOnFailure(s.db.Verify(ctx))) })
 	s.chores.Go(func() { s.doChores(ctx) })
+	s.chores.Go(func() { s.releaseAfterBursts(ctx) })
 }
 
 // Tidy asks for the chores to be looked at now.

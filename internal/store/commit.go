@@ -1,6 +1,9 @@
 package store
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // commitAll is the committer, which runs every job. There is no timer: a
 // transaction takes the jobs that arrived during the one before.
@@ -11,8 +14,12 @@ func (s *Store[T, B]) commitAll() {
 		if !open {
 			return
 		}
+		began := time.Now()
 		batch, jobs, err := s.write(alone)
-		awaited := s.queue.endWriting()
+		if alone && len(jobs) > 0 {
+			jobs[0].took = time.Since(began) // the commit was for it alone
+		}
+		awaited := s.queue.endWriting(jobs)
 
 		// Nothing is applied or acknowledged before this point, where the commit is synced.
 		if err == nil {
@@ -52,7 +59,9 @@ func (s *Store[T, B]) runJobs(batch B, alone bool, jobs *[]*job[B]) error {
 	transaction := batch.transaction()
 	for j := s.queue.take(alone); j != nil; j = s.queue.take(alone) {
 		*jobs = append(*jobs, j)
+		before := time.Since(transaction.began)
 		j.err = j.fn(batch)
+		j.took = time.Since(transaction.began) - before
 		s.txBytes.Store(int64(transaction.Tx.Usage().Bytes))
 		j.ran.Store(true)
 		if alone && j.err != nil {
@@ -66,6 +75,8 @@ func (s *Store[T, B]) runJobs(batch B, alone bool, jobs *[]*job[B]) error {
 	if usage := transaction.Tx.Usage(); usage.Bytes > 0 {
 		s.commits.Add(1)
 		s.added.Add(uint64(usage.Added))
+		s.NoteWork(usage.Bytes)
 	}
+	s.queue.beginSyncing()
 	return s.Err() // the app's code may have met damage in a borrowed transaction, and gone on
 }

@@ -34,6 +34,12 @@ type Database[T Tx] interface {
 	// writers. It returns when it has finished, or ctx has ended.
 	Verify(ctx context.Context) error
 
+	// ReleaseMemory gives back what it can of the memory that transactions have left in use.
+	ReleaseMemory()
+
+	// IsWanted reports whether someone is waiting to open the database.
+	IsWanted() bool
+
 	// Close lets others open the database. Later transactions fail.
 	Close() error
 }

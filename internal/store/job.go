@@ -27,6 +27,13 @@ type job[B any] struct {
 	fn    func(B) error
 	alone bool
 
+	// For a [Writer]'s:
+	history  *history
+	withdraw <-chan struct{}
+
+	due  time.Duration // in lock time
+	took time.Duration
+
 	taken atomic.Bool // by the committer to run it, or by its caller to withdraw it
 	ran   atomic.Bool // fn has returned, and only the commit is left
 	err   error
@@ -56,6 +63,17 @@ func (s *Store[T, B]) submit(ctx context.Context, j *job[B]) error {
 	j.done = wait.NewSignal()
 	if !s.queue.add(j) {
 		return handoff.ErrClosed
+	}
+	if j.withdraw != nil {
+		select {
+		case <-j.done:
+			return j.err
+		case <-ctx.Done():
+		case <-j.withdraw:
+			if j.taken.CompareAndSwap(false, true) {
+				return ErrWithdrawn
+			}
+		}
 	}
 	if j.done.Wait(ctx) {
 		return j.err

@@ -1,15 +1,22 @@
 package store
 
-import "sync"
+import (
+	"slices"
+	"sync"
+	"time"
+)
 
-// A queue holds the jobs that wait for the committer, in order.
+// A queue holds the jobs that wait for the committer, in the order in which they are
+// due. A job is due when it comes, unless its [Writer] has had more than its share.
 type queue[B any] struct {
-	mu      sync.Mutex
-	arrived sync.Cond
-	waiting []*job[B]
-	closed  bool
+	mu       sync.Mutex
+	arrived  sync.Cond
+	waiting  []*job[B]
+	closed   bool
+	lockTime time.Duration // the sum of all turns so far
 
 	writing    bool          // the committer has a transaction in hand
+	syncing    bool          // whose jobs have run, so that readers may see it before it is synced
 	nextCommit chan struct{} // made when someone asks for it
 }
 
@@ -20,7 +27,15 @@ func (q *queue[B]) add(j *job[B]) bool {
 	if q.closed {
 		return false
 	}
-	q.waiting = append(q.waiting, j)
+	j.due = q.lockTime
+	if j.history != nil {
+		j.due = max(j.due, j.history.nextDue)
+	}
+	place := len(q.waiting)
+	for place > 0 && q.waiting[place-1].due > j.due {
+		place--
+	}
+	q.waiting = slices.Insert(q.waiting, place, j)
 	q.arrived.Signal()
 	return true
 }
@@ -64,14 +79,38 @@ func (q *queue[B]) take(alone bool) *job[B] {
 	return nil
 }
 
-// endWriting returns the channel that NextCommit has given out for this transaction, or nil.
-func (q *queue[B]) endWriting() (awaited chan struct{}) {
+func (q *queue[B]) beginSyncing() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.syncing = true
+}
+
+// endWriting charges the transaction's jobs for their turns. It returns the channel
+// that has been given out for this transaction, or nil.
+func (q *queue[B]) endWriting(jobs []*job[B]) (awaited chan struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, j := range jobs {
+		q.chargeTurn(j)
+	}
 	awaited = q.nextCommit
 	q.nextCommit = nil
 	q.writing = false
+	q.syncing = false
 	return awaited
+}
+
+// syncInHand is like [Store.NextCommit], but nil unless that commit is being synced.
+func (q *queue[B]) syncInHand() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.syncing {
+		return nil
+	}
+	if q.nextCommit == nil {
+		q.nextCommit = make(chan struct{})
+	}
+	return q.nextCommit
 }
 
 // NextCommit returns nil unless a transaction is under way or about to begin. The

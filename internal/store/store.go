@@ -44,8 +44,8 @@ type Options[T Tx, B Batch[T]] struct {
 
 // A Store is an open inbox or outbox. It is safe for concurrent use.
 //
-// It has two goroutines: the committer, which runs every job (commit.go), and the
-// one that does the chores (chores.go).
+// One goroutine is the committer, which runs every job (commit.go). Others do the
+// chores (chores.go, release.go).
 type Store[T Tx, B Batch[T]] struct {
 	options Options[T, B]
 	db      Database[T]
@@ -64,11 +64,21 @@ type Store[T Tx, B Batch[T]] struct {
 	chores    sync.WaitGroup
 	choresDue wait.Signal
 	endChores context.CancelFunc
+
+	work       atomic.Int64 // bytes, since memory was last given back
+	burstBegan wait.Signal
 }
 
 // New takes over a database, and closes it if it fails. Call [Store.Start] to begin pruning.
 func New[T Tx, B Batch[T]](ctx context.Context, db Database[T], options Options[T, B]) (*Store[T, B], error) {
-	s := &Store[T, B]{options: options, db: db, committerEnded: make(chan struct{}), choresDue: wait.NewSignal(), endChores: func() {}}
+	s := &Store[T, B]{
+		options:        options,
+		db:             db,
+		committerEnded: make(chan struct{}),
+		choresDue:      wait.NewSignal(),
+		endChores:      func() {},
+		burstBegan:     wait.NewSignal(),
+	}
 	s.running, s.stop = context.WithCancelCause(context.Background())
 	s.queue.arrived.L = &s.queue.mu
 	err := s.Read(ctx, func(tx T) error {
@@ -85,6 +95,9 @@ func New[T Tx, B Batch[T]](ctx context.Context, db Database[T], options Options[
 // Path names the store's file.
 func (s *Store[T, B]) Path() string { return s.db.Path() }
 
+// IsWanted reports whether someone is waiting to open the store.
+func (s *Store[T, B]) IsWanted() bool { return s.db.IsWanted() }
+
 // Read runs fn on a snapshot, which may hold a commit that is not synced yet.
 // fn must not wait for anything.
 func (s *Store[T, B]) Read(ctx context.Context, fn func(T) error) error {
@@ -92,6 +105,22 @@ func (s *Store[T, B]) Read(ctx context.Context, fn func(T) error) error {
 		return err
 	}
 	return s.stopOnFailure(s.db.Read(ctx, fn))
+}
+
+// ReadSynced is like [Store.Read], but returns only once the store's commits that fn
+// may have seen are synced. It waits for no job.
+func (s *Store[T, B]) ReadSynced(ctx context.Context, fn func(T) error) error {
+	if err := s.Read(ctx, fn); err != nil {
+		return err
+	}
+	if synced := s.queue.syncInHand(); synced != nil {
+		select {
+		case <-synced:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return s.Err()
 }
 
 // Borrow runs fn in a write transaction that the app will end. The batch is flushed

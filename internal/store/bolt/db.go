@@ -5,7 +5,7 @@
 //   - inbox.go and outbox.go are the typed transactions, with the layout of their rows.
 //   - packed.go, rows.go and table.go are the tables under those.
 //   - write.go and read.go run transactions, and verify.go finds damage.
-//   - file.go has a file of the store's own, and share.go an app's database.
+//   - file.go and lock.go have a file of the store's own, and share.go an app's database.
 package bolt
 
 import (

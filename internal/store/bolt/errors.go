@@ -3,6 +3,8 @@ package bolt
 import (
 	"errors"
 	"fmt"
+	"strings"
+	"syscall"
 
 	bolterrors "go.etcd.io/bbolt/errors"
 
@@ -38,6 +40,10 @@ func explain(path string, err error) error {
 		return errInUse(path)
 	case isDamage(err):
 		return fmt.Errorf("%s is %w (%s); restore it from a backup", path, handoff.ErrDamaged, err.Error())
+	}
+	// bbolt keeps only the text of an error from mapping its file.
+	if strings.HasSuffix(err.Error(), syscall.ENOMEM.Error()) {
+		return fmt.Errorf("%s does not fit in the process's address space; raise the limit on that (ulimit -v): %w", path, syscall.ENOMEM)
 	}
 	// The system's own text would name the file again, or only a temporary one.
 	classified := fault.Classify(err)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,17 +11,13 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/files"
-	"github.com/localhandoff/handoff/internal/wait"
 )
 
-// This file locks, creates and opens a file of the store's own.
+// This file creates and opens a file of the store's own.
 
 const (
-	// The lock is a file of its own because the store's file can be replaced.
-	lockSuffix = ".lock"
-	newSuffix  = ".new"
+	newSuffix = ".new"
 
 	// The lock file has been won by the time bbolt locks, so this wait is only
 	// for a process that is exiting, or that opened the file without the library.
@@ -60,26 +54,6 @@ func resolve(path string) (string, error) {
 		path = target
 	}
 	return filepath.Abs(path)
-}
-
-// Lock keeps others from opening the store at path, after waiting for one who has it open.
-func Lock(ctx context.Context, path string, patience time.Duration) (io.Closer, error) {
-	limit := time.After(patience)
-	// The pauses grow, or a crowd of waiting processes would starve the holder.
-	backoff := wait.Backoff{First: 4 * time.Millisecond, Max: 200 * time.Millisecond}
-	for {
-		owner, err := files.Lock(path + lockSuffix)
-		if !errors.Is(err, handoff.ErrInUse) {
-			return owner, err
-		}
-		select {
-		case <-time.After(backoff.Next()):
-		case <-limit:
-			return nil, errInUse(path)
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w (%w)", errInUse(path), ctx.Err())
-		}
-	}
 }
 
 func (d *db) createOrVerify(now time.Time) error {
@@ -129,7 +103,7 @@ func (d *db) writeNew(fill func(*bbolt.DB) error) error {
 
 func (d *db) openBolt() error {
 	return d.guard(nil, func() error {
-		bolt, err := bbolt.Open(d.path, 0o600, &bbolt.Options{Timeout: boltLockWait, InitialMmapSize: initialMapSize, OpenFile: d.openForBolt})
+		bolt, err := bbolt.Open(d.path, 0o600, &bbolt.Options{Timeout: boltLockWait, InitialMmapSize: initialMapSize(), OpenFile: d.openForBolt})
 		if err != nil {
 			return explain(d.path, err)
 		}

@@ -2,11 +2,18 @@
 
 package bolt
 
-import "strconv"
+import (
+	"strconv"
 
-// Mapping ahead costs only address space, and spares commits the remapping that
-// waits for every reader: 1 GiB on 64-bit systems and 16 MiB on 32-bit ones.
-const initialMapSize = 16 << 20 << (6 * (strconv.IntSize / 64))
+	"github.com/localhandoff/handoff/internal/files"
+)
+
+// initialMapSize is how much is mapped ahead. That spares commits the remapping that
+// waits for every reader, and costs only address space, of which a store takes a small part.
+func initialMapSize() int {
+	const most = 16 << 20 << (6 * (strconv.IntSize / 64)) // 1 GiB on 64-bit systems, and 16 MiB on 32-bit ones
+	return int(min(most, files.AddressSpaceLimit()/256))
+}
 
 // fillsAhead turns on [db.growAhead].
 const fillsAhead = true

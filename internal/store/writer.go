@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrWithdrawn means that a job was given up before its turn.
+var ErrWithdrawn = errors.New("withdrawn before its turn")
+
+// A Writer is one of many who compete for the write lock, such as a connection. After
+// each of its jobs it lets the others have their share, so one that writes little goes
+// ahead of those that write much. It submits one job at a time.
+//
+// Time here is the store's lock time, which is the sum of all jobs' turns.
+type Writer[T Tx, B Batch[T]] struct {
+	store   *Store[T, B]
+	history history
+}
+
+// A history is what the queue knows of a writer. The queue's lock guards it.
+type history struct {
+	lastTurn time.Duration
+	nextDue  time.Duration // its next job comes after those that are due before then
+}
+
+// NewWriter returns a writer whose first job is due at once.
+func (s *Store[T, B]) NewWriter() *Writer[T, B] {
+	return &Writer[T, B]{store: s, history: history{lastTurn: maxTxTime}}
+}
+
+// Write is [Store.Write], in the writer's turn. If withdraw is closed before fn has begun,
+// fn never runs, and the error is [ErrWithdrawn]. Unlike ctx, it has no effect after that.
+func (w *Writer[T, B]) Write(ctx context.Context, withdraw <-chan struct{}, fn func(B) error) error {
+	return w.store.submit(ctx, &job[B]{fn: fn, history: &w.history, withdraw: withdraw})
+}
+
+// WriteAlone is to [Writer.Write] as [Store.WriteAlone] is to [Store.Write].
+func (w *Writer[T, B]) WriteAlone(ctx context.Context, withdraw <-chan struct{}, fn func(B) error) error {
+	return w.store.submit(ctx, &job[B]{fn: fn, history: &w.history, withdraw: withdraw, alone: true})
+}
+
+// chargeTurn follows a job, with the queue's lock held. A turn counts for at most a
+// full transaction, so that slow handlers take turns as equals.
+func (q *queue[B]) chargeTurn(j *job[B]) {
+	turn := min(j.took, maxTxTime)
+	q.lockTime += turn
+	if j.history == nil {
+		return
+	}
+	// In one round, each job that waits would get as long as this one had, or as it is likely to need.
+	var round time.Duration
+	for _, other := range q.waiting {
+		if other.history == nil {
+			continue
+		}
+		round += min(turn, other.history.lastTurn)
+	}
+	// Busy writers come up once in each round. Since they are due only after two, they
+	// are never overdue, and a job that is due at once goes ahead of them all.
+	j.history.nextDue = q.lockTime + 2*round
+	j.history.lastTurn = turn
+}
