@@ -1,12 +1,12 @@
 package sender
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/endpoint"
@@ -47,7 +47,7 @@ func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
 	return nil
 }
 
-// cancel replaces each file that holds the operation. After a crash or a restore
+// cancel replaces each file that holds the operation (D5). After a crash or a restore
 // there can be more than one.
 func (d *dropper) cancel(ctx context.Context, id string, stamp uint64) error {
 	d.mu.Lock()
@@ -55,63 +55,82 @@ func (d *dropper) cancel(ctx context.Context, id string, stamp uint64) error {
 	if d.closed {
 		return handoff.ErrClosed
 	}
-	files, err := d.ownFiles()
-	if err != nil {
-		return err
+	if d.folder == nil || d.folder.stale {
+		if err := d.list(ctx); err != nil {
+			return err
+		}
 	}
-	for _, f := range files {
-		if f.Bad || f.Stamp > stamp {
-			continue
-		}
-		messages, err := d.readCancelled(f, id, stamp)
-		switch {
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, handoff.ErrDamaged):
-			continue // the receiver has finished it, or will not run it
-		case err != nil:
-			return err
-		case messages == nil:
-			continue
-		}
-		if _, err := d.publish(f.Stamp, messages); err != nil {
+	for _, file := range d.folder.holding(stamp) {
+		if err := d.cancelIn(ctx, file, id, stamp); err != nil {
 			return err
 		}
-		if err := d.endpoint.RemoveDrops(f); err != nil {
-			return err
-		}
-		d.wakeReceiver(ctx)
 	}
 	return nil
 }
 
-// readCancelled returns the file's messages with the operation cancelled, or nil if that is no change.
-func (d *dropper) readCancelled(f endpoint.DropFile, id string, stamp uint64) (messages []wire.Message, err error) {
-	file, err := d.endpoint.OpenDrop(f)
+// cancelIn replaces a file with pieces, if it holds the operation without "cancel".
+func (d *dropper) cancelIn(ctx context.Context, file rules.DropNote, id string, stamp uint64) error {
+	hello, ops, err := d.read(file)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, handoff.ErrDamaged) {
+		delete(d.folder.strays, file.Name)
+		return nil // the receiver has finished it, or will not run it
+	}
 	if err != nil {
-		return nil, err
+		return err
+	}
+	_, isStray := d.folder.strays[file.Name]
+	if isStray {
+		file.Last = ops[len(ops)-1].Stamp
+		d.folder.strays[file.Name] = file
+	}
+	i := slices.IndexFunc(ops, func(op *wire.Op) bool { return op.Stamp == stamp && op.ID == id && !op.Cancel })
+	if i < 0 {
+		return nil
+	}
+	ops[i].Cancel = true
+
+	var pieces []rules.DropNote
+	after := file.After
+	for _, part := range rules.Pieces(ops, file.Size) {
+		piece, err := d.publish(hello, after, part)
+		if err != nil {
+			return err
+		}
+		pieces = append(pieces, piece)
+		after = piece.Last
+	}
+	defer d.wakeReceiver(ctx)
+	if isStray {
+		return d.remove([]string{file.Name})
+	}
+	return d.commit(ctx, pieces)
+}
+
+// read returns what a file holds, which is at least one operation.
+func (d *dropper) read(note rules.DropNote) (hello *wire.Hello, ops []*wire.Op, err error) {
+	file, err := d.endpoint.OpenDrop(endpoint.DropFile{Name: note.Name})
+	if err != nil {
+		return nil, nil, err
 	}
 	defer file.Close()
-	data := make([]byte, f.Size)
-	if _, err := io.ReadFull(file, data); err != nil || !bytes.Contains(data, []byte(id)) {
-		return nil, err
-	}
-	changed := false
-	in := wire.NewReader(bytes.NewReader(data))
+	in := wire.NewReader(file)
 	for {
 		message, err := in.Read(wire.MaxFrame)
 		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Name, err)
+			return nil, nil, fmt.Errorf("%s: %w", note.Name, err)
 		}
-		if op, isOp := message.(*wire.Op); isOp && op.Stamp == stamp && op.ID == id {
-			changed = changed || !op.Cancel
-			op.Cancel = true
+		switch message := message.(type) {
+		case *wire.Hello:
+			hello = message
+		case *wire.Op:
+			ops = append(ops, message)
 		}
-		messages = append(messages, message)
 	}
-	if !changed {
-		return nil, nil
+	if hello == nil || len(ops) == 0 {
+		return nil, nil, fmt.Errorf("%s is %w: it lacks hello, or holds no operation", note.Name, handoff.ErrDamaged)
 	}
-	return messages, nil
+	return hello, ops, nil
 }

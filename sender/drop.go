@@ -3,7 +3,6 @@ package sender
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,27 +12,26 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// dropBytes is how much of the queue goes into a file, besides its last
-// operation. That is far below the limit, to keep memory low and Cancel quick.
-const dropBytes = 4 << 20
+// listPausePerName gives listing a small, fixed share of a waiting sender's time, however
+// many files it and others have left.
+const listPausePerName = 20 * time.Millisecond
 
 // A dropper keeps the outbox's files in the receiver's drop folder. Those hold
 // copies: an operation that has been dropped is still pending.
+//
+// A file changes in three steps, so that after a crash each operation is in at least one:
+// the new files are published, the notes are committed, and the old files are deleted.
 type dropper struct {
 	outbox   *outbox
 	settler  *settler
 	endpoint *endpoint.Endpoint
 	identity rules.OutboxID
 
-	mu        sync.Mutex // guards the files, and these:
-	listAfter time.Time  // when the folder is next worth searching for files that were set aside
-	closed    bool       // the outbox may have another owner
-	verified  bool       // the files that the outbox has noted were found there, or dropped again
-}
-
-func (d *dropper) ownFiles() ([]endpoint.DropFile, error) {
-	files, err := d.endpoint.Drops()
-	return slices.DeleteFunc(files, func(f endpoint.DropFile) bool { return f.Outbox != d.identity }), err
+	mu        sync.Mutex  // guards the files, and these:
+	folder    *dropFolder // nil before the first listing
+	listAfter time.Time   // when the folder is next worth searching for files that were set aside
+	closed    bool        // the outbox may have another owner
+	verified  bool        // all that the outbox has dropped was found, or dropped again
 }
 
 // close comes before the outbox is given up, after which the files are not this sender's to change.
@@ -67,28 +65,43 @@ func (d *dropper) drop(ctx context.Context) error {
 		return err
 	}
 	state := d.outbox.tracker.stored()
-	missing = append(missing, rules.Span{After: state.Dropped, Last: state.Last})
+	missing = append(missing, state.NextDrop(d.folder.noted))
 
-	published := false
-	defer func() {
-		if published {
-			d.wakeReceiver(ctx)
-		}
-	}()
 	for _, span := range missing {
 		span.After = max(span.After, hello.Settled)
-		for !span.IsEmpty() {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			published = true
-			span.After, err = d.dropFile(ctx, hello, span)
-			if err != nil {
-				return err
-			}
+		if err := d.dropSpan(ctx, hello, span, min(span.Last, state.Dropped)); err != nil {
+			return err
 		}
 	}
 	d.verified = true
+	return nil
+}
+
+// dropSpan notes its files together as far as they replace older ones, and then one by one.
+func (d *dropper) dropSpan(ctx context.Context, hello *wire.Hello, span rules.Span, replacesUpTo uint64) error {
+	if span.IsEmpty() {
+		return nil
+	}
+	defer d.wakeReceiver(ctx)
+	var notes []rules.DropNote
+	for !span.IsEmpty() {
+		if err := ctx.Err(); err != nil && len(notes) == 0 {
+			return err
+		}
+		note, err := d.dropFile(hello, span)
+		if err != nil {
+			return err
+		}
+		notes = append(notes, note)
+		span.After = note.Last
+		if note.Last < replacesUpTo {
+			continue
+		}
+		if err := d.commit(ctx, notes); err != nil {
+			return err
+		}
+		notes = nil
+	}
 	return nil
 }
 
@@ -96,78 +109,107 @@ func (d *dropper) drop(ctx context.Context) error {
 // lost files only when the sender starts and closes: a receiver need not leave
 // receipts, and would otherwise be given the same work without end.
 func (d *dropper) review(ctx context.Context) (missing []rules.Span, err error) {
-	began := time.Now()
-	if d.verified && began.Before(d.listAfter) {
+	if d.verified && !d.folder.stale && time.Now().Before(d.listAfter) {
 		return nil, nil
 	}
-	files, err := d.ownFiles()
-	if err != nil {
+	if err := d.list(ctx); err != nil {
 		return nil, err
 	}
-	// An app that stays open can leave thousands of files, so listing gets only a small share of its time.
-	d.listAfter = began.Add(time.Duration(len(files)) * 10 * time.Millisecond)
-	if slices.ContainsFunc(files, func(f endpoint.DropFile) bool { return f.Bad }) {
-		return nil, d.remove(ctx, files)
+	if d.folder.spoilt {
+		return nil, d.removeAll(ctx)
 	}
 	if d.verified {
 		return nil, nil
 	}
+	state := d.outbox.tracker.stored()
+	return state.Uncovered(d.folder.noted, d.folder.receipt), nil
+}
 
-	var notes []rules.DropNote
-	var state rules.State
-	err = d.outbox.store.Read(ctx, func(tx store.OutboxTx) error {
-		notes = tx.DropNotes()
-		state = tx.State()
-		return nil
-	})
+// list reads the folder afresh.
+func (d *dropper) list(ctx context.Context) error {
+	files, names, err := d.endpoint.DropsOf(d.identity)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if !state.NotesAreComplete(notes) {
-		return nil, d.remove(ctx, files)
-	}
-	sizes := map[uint64]int64{}
-	for _, f := range files {
-		sizes[f.Stamp] = max(sizes[f.Stamp], f.Size)
-	}
+	d.listAfter = time.Now().Add(time.Duration(names) * listPausePerName)
 	// The receiver writes the receipt before it deletes a file. Reading it after the
 	// listing therefore accounts for every finished file that the listing lacks.
-	return rules.Uncovered(notes, sizes, d.endpoint.Receipt(d.identity)), nil
-}
-
-// dropFile puts the first of a span's operations in one file, and returns the last stamp there.
-func (d *dropper) dropFile(ctx context.Context, hello *wire.Hello, span rules.Span) (last uint64, err error) {
-	ops, err := d.outbox.readPending(span, dropBytes)
-	if err != nil {
-		return 0, err
-	}
-	messages := []wire.Message{hello}
-	for _, op := range ops {
-		messages = append(messages, new(op.Outgoing(hello.Settled)))
-	}
-	file, err := d.publish(ops[0].Stamp, messages)
-	if err != nil {
-		return 0, err
-	}
-	// A file that is published must be noted, or Close would drop its operations again.
-	note := rules.DropNote{First: file.Stamp, Last: ops[len(ops)-1].Stamp, Size: file.Size}
-	return note.Last, d.outbox.store.Write(context.WithoutCancel(ctx), func(b *batch) error {
-		b.Tx.PutDropNote(note)
-		b.state.Dropped = max(b.state.Dropped, note.Last)
+	receipt := d.endpoint.Receipt(d.identity)
+	return d.outbox.store.Read(ctx, func(tx store.OutboxTx) error {
+		d.folder = newDropFolder(files, receipt, tx.State(), tx.DropNotes())
 		return nil
 	})
 }
 
-func (d *dropper) publish(first uint64, messages []wire.Message) (endpoint.DropFile, error) {
+// dropFile publishes the first of a span's operations.
+func (d *dropper) dropFile(hello *wire.Hello, span rules.Span) (rules.DropNote, error) {
+	pending, err := d.outbox.readPending(span, rules.DropBytes)
+	if err != nil {
+		return rules.DropNote{}, err
+	}
+	var ops []*wire.Op
+	for _, op := range pending {
+		ops = append(ops, new(op.Outgoing(hello.Settled)))
+	}
+	return d.publish(hello, pending[0].After, ops)
+}
+
+// publish leaves a file of the operations that follow a stamp. It is a stray until it is noted.
+func (d *dropper) publish(hello *wire.Hello, after uint64, ops []*wire.Op) (rules.DropNote, error) {
+	messages := []wire.Message{hello}
+	for _, op := range ops {
+		messages = append(messages, op)
+	}
 	data, err := wire.Append(nil, messages...)
 	if err != nil {
-		return endpoint.DropFile{}, err
+		return rules.DropNote{}, err
 	}
-	file, err := d.endpoint.PublishDrop(d.identity, first, data)
+	file, err := d.endpoint.PublishDrop(d.identity, ops[0].Stamp, data)
 	if err != nil {
-		return file, fmt.Errorf("leaving work for %s: %w", d.outbox.to, err)
+		d.folder.stale = true // it may be there all the same
+		return rules.DropNote{}, fmt.Errorf("leaving work for %s: %w", d.outbox.to, err)
 	}
-	return file, nil
+	note := rules.DropNote{Span: rules.Span{After: after, Last: ops[len(ops)-1].Stamp}, Name: file.Name, Size: file.Size}
+	d.folder.strays[note.Name] = note
+	return note, nil
+}
+
+// commit notes a run of files that have been published, and deletes the noted ones that they replace.
+func (d *dropper) commit(ctx context.Context, notes []rules.DropNote) error {
+	span := rules.Span{After: notes[0].After, Last: notes[len(notes)-1].Last}
+	// A file that is published must be noted, or Close would drop its operations again.
+	err := d.outbox.store.Write(context.WithoutCancel(ctx), func(b *batch) error {
+		// The notes of finished files go too, or they would pile up between two apps that never meet.
+		b.Tx.DeleteDropNotes(rules.Span{Last: min(d.folder.receipt, span.After)})
+		b.Tx.DeleteDropNotes(span)
+		for _, note := range notes {
+			b.Tx.PutDropNote(note)
+		}
+		b.state.Dropped = max(b.state.Dropped, span.Last)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return d.remove(d.folder.note(span, notes))
+}
+
+// remove durably deletes strays.
+func (d *dropper) remove(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	var files []endpoint.DropFile
+	for _, name := range names {
+		files = append(files, endpoint.DropFile{Name: name})
+	}
+	if err := d.endpoint.RemoveDrops(files...); err != nil {
+		return err
+	}
+	for _, name := range names {
+		delete(d.folder.strays, name)
+	}
+	return nil
 }
 
 // wakeReceiver makes one that is running, or has just started, look at its drop folder.
@@ -183,18 +225,18 @@ func (d *dropper) wakeReceiver(ctx context.Context) {
 func (d *dropper) clear(ctx context.Context) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	files, err := d.ownFiles()
-	if err != nil {
+	if err := d.list(ctx); err != nil {
 		return err
 	}
-	return d.remove(ctx, files)
+	return d.removeAll(ctx)
 }
 
-// remove first forgets that the operations were dropped. After a crash in between
-// they are dropped twice, where the other order would never drop them again.
-func (d *dropper) remove(ctx context.Context, files []endpoint.DropFile) error {
+// removeAll follows a listing. It first forgets that the operations were dropped. After a
+// crash in between they are dropped twice, where the other order would never drop them again.
+func (d *dropper) removeAll(ctx context.Context) error {
+	d.folder.stale = true
 	err := d.outbox.store.Write(ctx, func(b *batch) error {
-		b.Tx.DeleteDropNotes()
+		b.Tx.DeleteDropNotes(rules.Span{Last: wire.MaxInt})
 		b.state.Dropped = 0
 		return nil
 	})
@@ -202,5 +244,9 @@ func (d *dropper) remove(ctx context.Context, files []endpoint.DropFile) error {
 		return err
 	}
 	d.outbox.warn(ctx, "cannot delete a receipt", d.endpoint.RemoveReceipt(d.identity)) // if it stays, it is still true
-	return d.endpoint.RemoveDrops(files...)
+	if err := d.endpoint.RemoveDrops(d.folder.listed...); err != nil {
+		return err
+	}
+	d.folder = newDropFolder(nil, 0, rules.State{}, nil)
+	return nil
 }

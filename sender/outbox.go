@@ -107,6 +107,7 @@ func (o *outbox) readPending(span rules.Span, limit int) (ops []*rules.Operation
 	err = o.store.Read(context.Background(), func(tx store.OutboxTx) error {
 		for op := range tx.Unsettled(span) {
 			ops = append(ops, op)
+			o.store.NoteWork(op.Cost())
 			limit -= op.Cost()
 			if limit <= 0 {
 				break

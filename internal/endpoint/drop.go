@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -79,12 +80,24 @@ func (e *Endpoint) DropPath(f DropFile) (string, error) {
 // Drops lists the drop files, good and bad, in name order. It leaves out all but
 // this user's regular files with well-formed names. It creates nothing.
 func (e *Endpoint) Drops() ([]DropFile, error) {
+	drops, _, err := e.dropsWithPrefix("")
+	return drops, err
+}
+
+// DropsOf is [Endpoint.Drops] for one outbox. It also returns the number of names in the folder.
+func (e *Endpoint) DropsOf(outbox [16]byte) (drops []DropFile, names int, err error) {
+	return e.dropsWithPrefix(hex.EncodeToString(outbox[:]))
+}
+
+func (e *Endpoint) dropsWithPrefix(prefix string) (drops []DropFile, names int, err error) {
 	entries, err := readDir(e.dropDir())
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	var drops []DropFile
 	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) {
+			continue
+		}
 		f, ok := ParseDropName(entry.Name())
 		if !ok {
 			continue
@@ -94,12 +107,12 @@ func (e *Endpoint) Drops() ([]DropFile, error) {
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		f.Size = info.Size()
 		drops = append(drops, f)
 	}
-	return drops, nil
+	return drops, len(entries), nil
 }
 
 // PublishDrop durably leaves data, whose first operation has the given stamp,
@@ -133,29 +146,41 @@ func (e *Endpoint) PublishDrop(outbox [16]byte, stamp uint64, data []byte) (Drop
 // fs.ErrNotExist if it is gone, [handoff.ErrPermission] if it is not a regular
 // file of this user's, and [handoff.ErrDamaged] if its content cannot be trusted.
 func (e *Endpoint) OpenDrop(f DropFile) (*os.File, error) {
+	file, _, err := e.ReopenDrop(f, nil)
+	return file, err
+}
+
+// ReopenDrop is [Endpoint.OpenDrop], and also describes the file. Given that description
+// from an earlier call, it checks the content again only if the file has changed.
+func (e *Endpoint) ReopenDrop(f DropFile, checked fs.FileInfo) (*os.File, fs.FileInfo, error) {
 	path, err := e.DropPath(f)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	file, err := files.OpenOwn(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if err := verifyDrop(file, f); err != nil {
+	info, err := file.Stat()
+	if err == nil && !isUnchanged(checked, info) {
+		err = verifyDrop(file, info, f)
+	}
+	if err != nil {
 		file.Close()
-		return nil, err
+		return nil, nil, err
 	}
-	return file, nil
+	return file, info, nil
 }
 
-func verifyDrop(file *os.File, f DropFile) error {
+func isUnchanged(before, now fs.FileInfo) bool {
+	return before != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
+}
+
+func verifyDrop(file *os.File, info fs.FileInfo, f DropFile) error {
 	damaged := func(why string) error {
 		return fmt.Errorf("drop file %s is %w: %s", file.Name(), handoff.ErrDamaged, why)
 	}
-	info, err := file.Stat()
 	switch {
-	case err != nil:
-		return err
 	case info.Size() > MaxDropSize:
 		return damaged(fmt.Sprintf("its %d bytes are over the limit of %d", info.Size(), MaxDropSize))
 	case files.WritableByOthers(file):
@@ -167,7 +192,7 @@ func verifyDrop(file *os.File, f DropFile) error {
 	} else if !sound {
 		return damaged("it fails its checksum")
 	}
-	_, err = file.Seek(0, io.SeekStart)
+	_, err := file.Seek(0, io.SeekStart)
 	return err
 }
 

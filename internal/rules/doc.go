@@ -12,5 +12,5 @@
 //
 //   - [State] is what an outbox stores about itself, and how each event changes that.
 //   - [Window] is where each operation is between Enqueue and its stored answer.
-//   - [Uncovered] says which work must be put in a drop file again.
+//   - [State.Uncovered], [State.NextDrop] and [Pieces] say which work goes in which drop file.
 package rules

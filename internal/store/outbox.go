@@ -42,11 +42,12 @@ type OutboxTx interface {
 	// Release lets go of a held operation's payload, and keeps its entry.
 	Release(id string)
 
-	// DropNotes returns the notes in the order of their first stamps.
+	// DropNotes returns the notes in the order of their last stamps.
 	DropNotes() []rules.DropNote
-	// PutDropNote replaces any note with the same first stamp.
+	// PutDropNote replaces any note with the same last stamp.
 	PutDropNote(rules.DropNote)
-	DeleteDropNotes()
+	// DeleteDropNotes removes the notes whose last stamps are in the span.
+	DeleteDropNotes(span rules.Span)
 }
 
 // NewState returns the state with which a [Database] starts a new outbox (S5).

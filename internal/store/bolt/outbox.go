@@ -189,29 +189,32 @@ func (t outboxTx) Release(id string) {
 }
 
 // dropNotePrefix starts the keys of the notes, which are rows of the meta table.
-var dropNotePrefix = []byte("drop:")
+var dropNotePrefix = []byte("file:")
 
-func dropNoteKey(note rules.DropNote) []byte {
-	return slices.Concat(dropNotePrefix, stampKey(note.First))
-}
+func dropNoteKey(last uint64) []byte { return slices.Concat(dropNotePrefix, stampKey(last)) }
 
 func (t outboxTx) DropNotes() (notes []rules.DropNote) {
 	for key, row := range t.rows(metaTable).withPrefix(dropNotePrefix) {
-		first := binary.BigEndian.Uint64(bytes.TrimPrefix(key, dropNotePrefix))
+		last := binary.BigEndian.Uint64(bytes.TrimPrefix(key, dropNotePrefix))
 		f := fields{row}
-		notes = append(notes, rules.DropNote{First: first, Last: f.uint(), Size: int64(f.uint())})
+		notes = append(notes, rules.DropNote{Span: rules.Span{After: f.uint(), Last: last}, Size: int64(f.uint()), Name: f.text()})
 	}
 	return notes
 }
 
 func (t outboxTx) PutDropNote(note rules.DropNote) {
-	t.rows(metaTable).put(dropNoteKey(note), appendUints(nil, note.Last, uint64(note.Size)))
+	row := appendUints(nil, note.After, uint64(note.Size))
+	t.rows(metaTable).put(dropNoteKey(note.Last), appendBytes(row, note.Name))
 }
 
-func (t outboxTx) DeleteDropNotes() {
+func (t outboxTx) DeleteDropNotes(span rules.Span) {
 	var keys [][]byte
-	for _, note := range t.DropNotes() {
-		keys = append(keys, dropNoteKey(note))
+	end := dropNoteKey(span.Last)
+	for key := range t.rows(metaTable).from(dropNoteKey(span.After + 1)) {
+		if bytes.Compare(key, end) > 0 {
+			break
+		}
+		keys = append(keys, bytes.Clone(key))
 	}
 	t.rows(metaTable).deleteAll(keys)
 }

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/localhandoff/handoff/internal/rules"
@@ -66,43 +67,47 @@ func (o outbox) AStateComesBackAsItWas() {
 	}
 }
 
-func (o outbox) DropNotesComeInTheOrderOfTheirFirstStamps() {
-	notes := []rules.DropNote{
-		{First: 2, Last: 9, Size: 1},
-		{First: 10, Last: 255, Size: 2},
-		{First: 256, Last: 300, Size: 3},
-		{First: wire.MaxInt - 1, Last: wire.MaxInt, Size: math.MaxInt64},
-	}
+func noteOf(after, last uint64, size int64) rules.DropNote {
+	return rules.DropNote{Span: rules.Span{After: after, Last: last}, Name: fmt.Sprint("file ", size), Size: size}
+}
+
+func (o outbox) DropNotesComeInTheOrderOfTheirLastStamps() {
+	notes := []rules.DropNote{noteOf(0, 9, 1), noteOf(9, 255, 2), noteOf(255, 256, 3), noteOf(wire.MaxInt-1, wire.MaxInt, math.MaxInt64)}
 	o.writeAndCheck(puttingNotes(notes[2], notes[0], notes[3], notes[1]), o.notesAre(notes...))
 }
 
-func (o outbox) ADropNoteReplacesOneWithTheSameFirstStamp() {
-	other := rules.DropNote{First: 9, Last: 9, Size: 1}
-	o.write(puttingNotes(rules.DropNote{First: 1, Last: 8, Size: 2}, other))
-	newer := rules.DropNote{First: 1, Last: 5, Size: 3}
+func (o outbox) ADropNoteReplacesOneWithTheSameLastStamp() {
+	other := noteOf(8, 9, 1)
+	o.write(puttingNotes(noteOf(1, 8, 2), other))
+	newer := noteOf(5, 8, 3)
 	o.writeAndCheck(puttingNotes(newer), o.notesAre(newer, other))
 }
 
-func (o outbox) DeleteDropNotesRemovesThemAllAndNothingElse() {
+func deletingNotes(after, last uint64) func(store.OutboxTx) {
+	return func(tx store.OutboxTx) { tx.DeleteDropNotes(rules.Span{After: after, Last: last}) }
+}
+
+func (o outbox) DeleteDropNotesRemovesThoseInTheSpanAndNothingElse() {
 	pending := o.enqueued("a")
 	o.write(func(tx store.OutboxTx) {
-		for first := range uint64(500) {
-			tx.PutDropNote(rules.DropNote{First: first + 1, Last: first + 1, Size: 1})
+		for after := range uint64(500) {
+			tx.PutDropNote(noteOf(after, after+1, 1))
 		}
 	})
-	o.writeAndCheck(store.OutboxTx.DeleteDropNotes, o.notesAre())
+	o.writeAndCheck(deletingNotes(1, 499), o.notesAre(noteOf(0, 1, 1), noteOf(499, 500, 1)))
+	o.writeAndCheck(deletingNotes(0, wire.MaxInt), o.notesAre())
 	o.checkStored(o.pendingAre(pending...))
 }
 
 func (o outbox) AnErrorRollsBackTheStateAndTheNotes() {
-	note := rules.DropNote{First: 1, Last: 2, Size: 3}
+	note := noteOf(1, 2, 3)
 	var before rules.State
 	o.write(func(tx store.OutboxTx) {
 		tx.PutDropNote(note)
 		before = tx.State()
 	})
 	o.writeAndRollBack(func(tx store.OutboxTx) {
-		tx.DeleteDropNotes()
+		tx.DeleteDropNotes(note.Span)
 		tx.PutState(rules.State{Identity: before.Identity, Floor: 1})
 	})
 	o.checkStored(o.notesAre(note))
