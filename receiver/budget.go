@@ -2,151 +2,142 @@ package receiver
 
 import (
 	"context"
-	"slices"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/localhandoff/handoff/internal/wait"
 )
 
-// What connections may hold in frames that are being read or not yet decided.
-// A receiver that is behind, or whose peers stall, stops reading.
+// What streams may hold in frames that are being read or not yet answered. A stream that
+// has no room stops reading. docs/limits.md states these figures.
 const (
-	// A connection may always hold this much, so that small operations pass
-	// whatever the others do.
+	// A stream may always hold this much, so that small operations pass whatever the others do.
 	freeBytes = 128 << 10
-	// Up to this much for each connection is read ahead of the store. A frame
-	// that is longer is large, and is held alone.
-	aheadBytes = 2 << 20
-	// Large frames have a pool of their own, so that neither sort starves the other.
-	smallPoolBytes = 12 << 20
-	largePoolBytes = 52 << 20
-)
 
-// externalBytes bounds the payloads of the external handlers that are running,
-// but for those of up to freeBytes. Such a handler may take any time, so an
-// operation that does not fit is answered retry, and does not wait in a pool.
-const externalBytes = 36 << 20
+	// It reads ahead up to aheadBytes, while the pool for that has room. Nobody waits for this
+	// pool, because what is in it may lie behind an external handler, for any time.
+	aheadBytes     = 2 << 20
+	aheadPoolBytes = 12 << 20
+
+	// A stream that holds nothing and still has no room for a frame waits its turn at one of
+	// these pools. Frames above aheadBytes have their own, so that neither sort holds up the other.
+	mediumPoolBytes = 8 << 20
+	largePoolBytes  = 52 << 20
+)
 
 type budget struct {
-	mu           sync.Mutex
-	small, large pool
-	changed      chan struct{} // non-nil while anyone waits
-}
-
-// A pool serves those that wait for room in the order in which they came.
-type pool struct {
-	used, limit int
-	queue       []*share
+	ahead         atomic.Int64
+	medium, large *semaphore.Weighted
 }
 
 func newBudget() *budget {
-	return &budget{small: pool{limit: smallPoolBytes}, large: pool{limit: largePoolBytes}}
+	return &budget{medium: semaphore.NewWeighted(mediumPoolBytes), large: semaphore.NewWeighted(largePoolBytes)}
 }
 
-func (b *budget) wakeAll() {
-	if b.changed != nil {
-		close(b.changed)
-		b.changed = nil
-	}
-}
-
-// A share is one connection's part of the budget.
+// A share is one stream's part of the budget. One goroutine takes from it, and any may release.
 type share struct {
-	budget  *budget
-	pool    *pool // that it is charged to
-	held    int
-	parked  int // the part of held that no pool is charged for
-	charged int
+	budget   *budget
+	released wait.Signal
+
+	mu     sync.Mutex
+	held   int
+	waited int // the part of held that was waited for
 }
 
-func (b *budget) newShare() *share { return &share{budget: b, pool: &b.small} }
-
-func (s *share) chargeFor(held int) int { return max(held-s.parked-freeBytes, 0) }
-
-// charge brings the pool up to date with what the share holds.
-func (s *share) charge() {
-	due := s.chargeFor(s.held)
-	s.pool.used += due - s.charged
-	s.charged = due
+// A grant is the room for a run of frames.
+type grant struct {
+	size   int
+	waited int                 // the size of the first frame, if that waited its turn
+	pool   *semaphore.Weighted // at which it did, until leavePool
 }
 
-// take waits until there is room for a frame, and reports false if ctx ends first.
-func (s *share) take(ctx context.Context, size int) bool {
-	b := s.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.await(ctx, func() bool { return s.held == 0 || s.held+size <= aheadBytes }) {
-		return false
+func (b *budget) newShare() *share { return &share{budget: b, released: wait.NewSignal()} }
+
+// take waits until there is room for a frame, or ctx ends.
+func (s *share) take(ctx context.Context, size int) (g grant, err error) {
+	for !s.tryExtend(&g, size) {
+		if s.isEmpty() {
+			return s.waitAtPool(ctx, size)
+		}
+		if !s.released.Wait(ctx) {
+			return g, ctx.Err()
+		}
 	}
-	s.pool = &b.small
+	return g, nil
+}
+
+func (s *share) waitAtPool(ctx context.Context, size int) (grant, error) {
+	pool := s.budget.medium
 	if size > aheadBytes {
-		s.pool = &b.large
+		pool = s.budget.large
 	}
-	if !s.awaitRoom(ctx, size) {
+	if err := pool.Acquire(ctx, int64(size)); err != nil {
+		return grant{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.change(size, size)
+	return grant{size: size, waited: size, pool: pool}, nil
+}
+
+// tryExtend adds a frame to a grant, if there is room for it now.
+func (s *share) tryExtend(g *grant, size int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held+size > aheadBytes {
 		return false
 	}
-	s.held += size
-	s.charge()
+	if overdrawn := s.change(size, 0); overdrawn {
+		s.change(-size, 0)
+		return false
+	}
+	g.size += size
 	return true
 }
 
-func (s *share) awaitRoom(ctx context.Context, size int) bool {
-	p := s.pool
-	needed := func() int { return s.chargeFor(s.held+size) - s.charged }
-	if needed() == 0 {
-		return true
-	}
-	p.queue = append(p.queue, s)
-	defer func() {
-		p.queue = slices.DeleteFunc(p.queue, func(other *share) bool { return other == s })
-		if len(p.queue) > 0 {
-			s.budget.wakeAll()
-		}
-	}()
-	return s.budget.await(ctx, func() bool { return needed() == 0 || p.queue[0] == s && p.used+needed() <= p.limit })
+// extend adds bytes that are in memory already.
+func (s *share) extend(g *grant, size int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.change(size, 0)
+	g.size += size
 }
 
-// await lets go of the lock until ready holds, and reports false if ctx ends first.
-func (b *budget) await(ctx context.Context, ready func() bool) bool {
-	for !ready() {
-		if b.changed == nil {
-			b.changed = make(chan struct{})
-		}
-		changed := b.changed
-		b.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		b.mu.Lock()
-		if ctx.Err() != nil {
-			return false
-		}
-	}
-	return true
+// release follows the answers to a grant's frames.
+func (s *share) release(g *grant) {
+	g.leavePool()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.change(-g.size, -g.waited)
+	*g = grant{}
+	s.released.Raise()
 }
 
-// add counts bytes that are in memory already, or with a negative size gives some back.
-func (s *share) add(size int) {
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	s.held += size
-	s.charge()
-	if size < 0 {
-		s.budget.wakeAll()
-	}
+func (s *share) isEmpty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held == 0
 }
 
-// park takes what the connection holds out of its pool, or puts it back. An
-// external handler may take any time, and other senders must not wait for it.
-func (s *share) park(parked bool) {
-	if parked == (s.parked > 0) {
-		return
+// change keeps the pool for reading ahead up to date. It reports whether the share has
+// just taken more from that than it has.
+func (s *share) change(held, waited int) (overdrawn bool) {
+	before := s.readAhead()
+	s.held += held
+	s.waited += waited
+	more := s.readAhead() - before
+	return s.budget.ahead.Add(int64(more)) > aheadPoolBytes && more > 0
+}
+
+func (s *share) readAhead() int { return max(s.held-s.waited-freeBytes, 0) }
+
+// leavePool lets the next in line in. It comes once the first frame is answered, or counts
+// toward [externalBytes], so that nobody waits at a pool for an external handler.
+func (g *grant) leavePool() {
+	if g.pool != nil {
+		g.pool.Release(int64(g.waited))
+		g.pool = nil
 	}
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	s.parked = 0
-	if parked {
-		s.parked = s.held
-		s.budget.wakeAll()
-	}
-	s.charge()
 }

@@ -7,50 +7,73 @@ import (
 
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/link"
+	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
 
-// messageOverhead is roughly what a parsed message costs beyond its frame.
-const messageOverhead = 160
+// messageOverhead is roughly what a message costs in memory beyond its frame.
+const messageOverhead = 400
 
-// A burst is the messages that one read brought.
+// A burst is the messages that one read brought, and the room that they take.
 type burst struct {
 	messages []hashed
-	size     int
+	grant
 }
 
 // A connection has a goroutine that reads, parses and hashes, and one that steps
 // its stream and writes the answers. So the next burst is ready by the time that a commit ends.
 type connection struct {
+	pid     int
+	hangUp  *hangUpWatch
 	link    *link.Link
+	place   *place
 	share   *share
 	bursts  chan burst
 	readErr error // set before bursts is closed
-	out     []byte
 }
 
-func (r *Receiver) converse(conn *endpoint.Conn) {
+// converse runs a connection, and gives up its place.
+func (r *Receiver) converse(conn *endpoint.Conn, place *place) {
 	ctx, cancel := context.WithCancel(r.inbox.life)
-	c := &connection{link: link.New(ctx, conn), share: r.memory.newShare(), bursts: make(chan burst, 32)}
+	c := &connection{
+		pid:    conn.PID,
+		link:   link.New(ctx, conn),
+		hangUp: &hangUpWatch{conn: conn, hungUp: make(chan struct{})},
+		place:  place,
+		share:  r.memory.newShare(),
+		bursts: make(chan burst, 32),
+	}
 	go func() {
-		defer close(c.bursts)
 		c.readErr = c.read(ctx)
+		close(c.bursts)
+		c.hangUp.watch(ctx)
 	}()
-	var err error
-	defer func() {
-		cancel()
-		c.link.Close(err)
-		for range c.bursts { // waits for the reader
-		}
-		c.share.park(false)
-		c.share.add(-c.share.held)
-	}()
-	err = c.serve(r, conn.PID)
+
+	s, err := c.greet(r)
+	if s != nil {
+		defer s.end() // last, since it may wait for the write lock
+	}
+	if err == nil {
+		err = c.serve(s)
+	}
 	if failure := r.inbox.store.Err(); failure != nil {
 		err = wire.Errorf(wire.Unavailable, "%v", failure)
-	} else if err != nil && !errors.Is(err, io.EOF) && !r.inbox.shuttingDown() {
+	} else if !isOrdinaryEnd(err) && !r.inbox.shuttingDown() {
 		r.inbox.log.Warn("a connection ended badly", "pid", conn.PID, "error", err)
 	}
+	if s != nil {
+		s.discardUnstarted()
+	}
+	cancel()
+	c.link.Close(err)
+	for b := range c.bursts { // waits for the reader
+		c.share.release(&b.grant)
+	}
+	place.leave()
+}
+
+func isOrdinaryEnd(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, store.ErrWithdrawn) || errors.Is(err, errMakingRoom)
 }
 
 func (c *connection) read(ctx context.Context) error {
@@ -58,39 +81,50 @@ func (c *connection) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.place.burstBegins()
 	c.bursts <- burst{messages: []hashed{hash(hello)}}
 	for {
 		size, err := c.link.Size()
 		if err != nil {
 			return err
 		}
-		if !c.share.take(ctx, size) {
-			return ctx.Err()
+		c.place.burstBegins()
+		var b burst
+		if !c.share.tryExtend(&b.grant, size) {
+			c.hangUp.during(ctx, func() { b.grant, err = c.share.take(ctx, size) })
 		}
-		b, err := c.readBurst(size)
-		c.share.add(b.size - size)
-		c.bursts <- b
+		if err != nil {
+			return err
+		}
+		more, err := c.readBurst(&b)
+		c.share.extend(&b.grant, more+len(b.messages)*messageOverhead)
+		select {
+		case c.bursts <- b:
+		default:
+			c.hangUp.during(ctx, func() { c.bursts <- b })
+		}
 		if err != nil {
 			return err
 		}
 	}
 }
 
-// readBurst reads the next frame, and those that have arrived with it.
-func (c *connection) readBurst(size int) (b burst, err error) {
+// readBurst reads the next frame, and those that have arrived with it. It returns the size of the latter.
+func (c *connection) readBurst(b *burst) (more int, err error) {
 	for {
 		m, err := c.link.Read()
 		if err != nil {
-			return b, err
+			return more, err
 		}
 		b.messages = append(b.messages, hash(m))
-		b.size += size + messageOverhead
 		if !c.link.Ready() {
-			return b, nil
+			return more, nil
 		}
-		if size, err = c.link.Size(); err != nil {
-			return b, err
+		size, err := c.link.Size()
+		if err != nil {
+			return more, err
 		}
+		more += size
 	}
 }
 
@@ -101,75 +135,89 @@ func (c *connection) next(ctx context.Context) (burst, error) {
 			return b, c.readErr
 		}
 		return b, nil
+	case <-c.place.mustLeave:
+		return burst{}, errMakingRoom
 	case <-ctx.Done():
 		return burst{}, ctx.Err()
 	}
 }
 
-func (c *connection) serve(r *Receiver, pid int) error {
+// greet returns a stream if hello was good, even with an error.
+func (c *connection) greet(r *Receiver) (*stream, error) {
 	first, err := c.next(r.inbox.life)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	defer c.place.answered(1)
 	s, welcome, err := r.greet(first.messages[0].message)
 	if err != nil {
 		if _, ok := errors.AsType[*wire.Error](err); !ok {
 			err = wire.Errorf(wire.Unavailable, "%v", err)
 		}
-		return err
+		return nil, err
 	}
-	s.pid = pid
-	defer s.end()
-	if err := c.link.Send(welcome); err != nil {
-		return err
+	s.pid = c.pid
+	if s.hasOutbox { // any other sender might never send its operations again
+		s.withdrawn = c.hangUp.hasSeenHangUp
+		s.hungUp = c.hangUp.hungUp
 	}
-	for {
-		b, err := c.next(r.inbox.life)
-		if err != nil {
-			return err
-		}
-		for len(c.bursts) > 0 {
-			more := <-c.bursts
-			b.messages = append(b.messages, more.messages...)
-			b.size += more.size
-		}
-		if err := c.answer(s, b); err != nil {
-			return err
-		}
-	}
+	return s, c.link.Send(welcome)
 }
 
-func (c *connection) answer(s *stream, b burst) error {
+func (c *connection) serve(s *stream) (err error) {
+	if s.settled > s.marks.Settled {
+		s.add([]hashed{hash(&wire.Settle{UpTo: s.settled})})
+		err = c.answer(s, new(grant))
+	}
+	for err == nil {
+		err = c.answerNext(s)
+	}
+	return err
+}
+
+// answerNext waits for a burst, and answers all that have come by then.
+func (c *connection) answerNext(s *stream) error {
+	b, err := c.next(s.inbox.life)
+	if err != nil {
+		return err
+	}
+	room := b.grant
+	defer c.share.release(&room)
+	count := 1
+	for ; len(c.bursts) > 0; count++ {
+		more := <-c.bursts
+		b.messages = append(b.messages, more.messages...)
+		room.size += more.size // only one that came to an empty share can have waited
+	}
+	defer c.place.answered(count)
 	s.add(b.messages)
+	return c.answer(s, &room)
+}
+
+func (c *connection) answer(s *stream, room *grant) error {
+	defer s.rest()
 	for !s.isEmpty() {
 		if err := s.inbox.life.Err(); err != nil {
 			return err
 		}
-		c.share.park(s.stage() == callDue)
 		answers, stepErr := s.step(s.inbox.life)
+		if len(answers) > 0 || s.stage() == callDue {
+			room.leavePool()
+		}
 		if err := errors.Join(stepErr, c.write(answers)); err != nil {
 			return err
 		}
+		if len(answers) > 0 && c.place.givesWay() {
+			return errMakingRoom
+		}
 	}
-	c.share.park(false)
-	c.share.add(-b.size)
 	return nil
 }
 
 func (c *connection) write(answers []wire.Result) error {
-	if len(answers) == 0 {
-		return nil
-	}
 	messages := make([]wire.Message, len(answers))
 	for i := range answers {
 		messages[i] = &answers[i]
 	}
-	frames, err := wire.Append(c.out[:0], messages...)
-	if err != nil {
-		return err
-	}
-	if cap(frames) <= maxAnswerBytes {
-		c.out = frames
-	}
-	return c.link.Write(frames, wire.FrameTimeout)
+	return c.link.SendAll(messages, wire.FrameTimeout)
 }

@@ -26,6 +26,7 @@ type decider struct {
 	requests []request
 
 	batch       *batch
+	withdrawn   bool           // as of when this job began
 	facts       rules.Facts    // of the operation in hand
 	decision    rules.Decision // on that
 	handlerTx   *Tx            // set while a handler runs
@@ -40,11 +41,11 @@ type decider struct {
 	answers   []wire.Result
 	finished  int   // requests
 	nextStage stage // of the request after those
-	breach    error // of the protocol, by the request after those
+	ending    error // why that request ends the stream, as by a breach of the protocol
 }
 
 // hasStopped reports whether the next request must wait for a later transaction, or end the stream.
-func (d *decider) hasStopped() bool { return d.nextStage != waiting || d.breach != nil || d.rollBack }
+func (d *decider) hasStopped() bool { return d.nextStage != waiting || d.ending != nil || d.rollBack }
 
 // reached returns the number of requests on which the decider has acted.
 func (d *decider) reached() int {
@@ -58,6 +59,8 @@ func (d *decider) run(b *batch) error {
 	s := d.stream
 	d.batch = b
 	d.settled = s.settled
+	d.withdrawn = s.withdrawn() // only now, since the wait for the lock may have been long
+	s.inbox.checkDue.Raise()    // in case a handler gets stuck
 	if s.hasOutbox {
 		d.marks = b.Tx.Marks(s.from, s.outbox)
 	}
@@ -102,13 +105,12 @@ func (d *decider) goesOn() bool {
 	case d.sawSuspect || next.suspect:
 		return false // so that another death undoes none of this sender's other answers
 	}
-	isDropFile := d.stream.withdrawn != nil
-	return !isDropFile || d.answers[len(d.answers)-1].Status.Final() // D7
+	return !d.stream.isDropFile || d.answers[len(d.answers)-1].Status.Final() // D7
 }
 
 func (d *decider) decide(r *request) {
-	d.breach = rules.CheckRequest(r.message, d.stream.hasOutbox, d.marks)
-	if d.breach != nil {
+	d.ending = rules.CheckRequest(r.message, d.stream.hasOutbox, d.marks)
+	if d.ending != nil {
 		return
 	}
 	switch message := r.message.(type) {
@@ -124,6 +126,10 @@ func (d *decider) decide(r *request) {
 }
 
 func (d *decider) decideOperation(r *request) {
+	if d.withdrawn && r.stage != verdictDue {
+		d.ending = store.ErrWithdrawn
+		return
+	}
 	d.readFacts(r)
 	if r.stage == verdictDue {
 		// From here on another copy finds the record, which is in this transaction.

@@ -12,12 +12,12 @@ import (
 
 // Decoding can take long and can run the app's code, so it never holds the write lock.
 
-// decodeAhead decodes the payloads that the rules are likely to ask for, among the
-// first count requests. It stops at a suspect, which is decoded only when they do ask:
-// if that kills the process again, those before it have their answers.
-func (s *stream) decodeAhead(ctx context.Context, count int) {
+// decodeAhead decodes the payloads that the rules are likely to ask for. It stops at a
+// suspect, which is decoded only when they do ask: if that kills the process again,
+// those before it have their answers.
+func (s *stream) decodeAhead(ctx context.Context) {
 	var wanted []*request
-	for ; s.examined < count && !s.queue[s.examined].suspect; s.examined++ {
+	for ; s.examined < len(s.queue) && !s.queue[s.examined].suspect; s.examined++ {
 		r := &s.queue[s.examined]
 		if r.op == nil || r.decoded {
 			continue

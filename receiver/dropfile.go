@@ -3,154 +3,123 @@ package receiver
 import (
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
-	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
 
-const (
-	// maxDeaths is how often the process may die on a file, outside any handler
-	// and with no operation getting through, before the file is set aside.
-	maxDeaths = 5
-	// dropBatchBytes is how much of a file is in memory at once, unless one frame is more.
-	dropBatchBytes = 1 << 20
-)
+// dropBurstBytes is how much of a file is in memory at once, unless one frame is more.
+const dropBurstBytes = 1 << 20
 
-var (
-	errKeepsDying  = errors.New("the process keeps dying while it reads this file")
-	errInterrupted = errors.New("the file was withdrawn, or the receiver is shutting down")
-)
+// A dropRun feeds a stream from one drop file.
+type dropRun struct {
+	reader *dropReader
+	cursor dropCursor
+	stream *stream // nil until hello has been read
+	try    *try    // in hand
 
-// read runs a drop file, and returns the answer at which it stopped, if any.
-func (d *dropReader) read(f endpoint.DropFile) (stop *wire.Result, err error) {
-	deaths := d.tries.count(f)
-	if deaths >= maxDeaths {
-		return nil, errKeepsDying
-	}
-	if deaths > 0 { // one suspect at a time, so that the guilty one is found
-		d.tries.suspect.Lock()
-		defer d.tries.suspect.Unlock()
-	}
-	d.open <- struct{}{}
-	defer func() { <-d.open }()
-	file, err := d.endpoint.OpenDrop(f)
+	burstBytes int    // to read next
+	lastStamp  uint64 // the highest read
+	gotThrough bool   // an operation has had a new, final answer since the last wait
+}
+
+func (d *dropReader) newRun(f endpoint.DropFile) *dropRun {
+	cursor := dropCursor{endpoint: d.endpoint, descriptors: d.descriptors, share: d.receiver.memory.newShare(), file: f}
+	return &dropRun{reader: d, cursor: cursor, burstBytes: dropBurstBytes}
+}
+
+// advance runs operations until the file ends, or one gets an answer that is not final.
+// It returns that answer, and the next call starts with that operation.
+func (r *dropRun) advance() (stop *wire.Result, err error) {
+	r.gotThrough = false
+	r.try, err = r.reader.tries.begin(r.cursor.file)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	d.tries.set(f, deaths+1)
-	stop, err = d.runFile(f, wire.NewReader(file), deaths)
-	d.tries.clear(f) // not deferred: a panic that ends the process must leave it
+	if r.stream == nil {
+		err = r.greet()
+	}
+	for err == nil && stop == nil {
+		stop, err = r.runBurst()
+	}
+	r.try.end() // not deferred: a panic that ends the process must leave the count
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
 	return stop, err
 }
 
-func (d *dropReader) runFile(f endpoint.DropFile, in *wire.Reader, deaths int) (stop *wire.Result, err error) {
-	hello, err := in.Read(wire.MaxHello)
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
+func (r *dropRun) greet() error {
+	hello, err := r.cursor.readHello()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s, _, err := d.receiver.greet(hello)
+	s, _, err := r.reader.receiver.greet(hello)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	s.isDropFile = true
 	// Cancel replaces the file, and then the old one must not run.
-	s.withdrawn = func() bool { return !d.endpoint.HasDrop(f) }
-	defer s.end()
-	limit := dropBatchBytes
-	if deaths > 1 { // so that what comes before the operation that kills it is committed
-		limit = 1
-	}
-	var last uint64 // the highest stamp read
-	for {
-		requests, readErr := readSome(in, limit)
-		for _, request := range requests {
-			last = max(last, request.message.(*wire.Op).Stamp)
-		}
-		s.add(requests)
-		for !s.isEmpty() {
-			results, err := s.step(d.inbox.life)
-			if err != nil {
-				return nil, err
-			}
-			if deaths > 0 && slices.ContainsFunc(results, func(r wire.Result) bool { return r.Status.Final() && !r.Replayed }) {
-				deaths = 0
-				d.tries.set(f, 1)
-			}
-			if n := len(results); n > 0 && !results[n-1].Status.Final() {
-				return new(results[n-1]), nil
-			}
-			if d.inbox.shuttingDown() || s.withdrawn() {
-				return nil, errInterrupted
-			}
-		}
-		if errors.Is(readErr, io.EOF) {
-			d.receiver.leaveReceipt(f.Outbox, last)
-			return nil, nil
-		} else if readErr != nil {
-			return nil, readErr
-		}
-	}
+	s.withdrawn = func() bool { return !r.reader.endpoint.HasDrop(r.cursor.file) }
+	r.stream = s
+	return nil
 }
 
-// readSome reads operations until they add up to limit bytes.
-func readSome(in *wire.Reader, limit int) (ops []hashed, err error) {
-	for total := 0; total < limit; {
-		m, err := in.Read(wire.MaxFrame)
+func (r *dropRun) runBurst() (stop *wire.Result, err error) {
+	s := r.stream
+	if r.try.deaths > 1 { // so that what comes before the operation that kills it is committed
+		r.burstBytes = 1
+	}
+	b, starts, readErr := r.cursor.readBurst(s.inbox.life, r.burstBytes)
+	room := b.grant
+	defer r.cursor.share.release(&room)
+	defer s.rest()
+	for _, arrived := range b.messages {
+		r.lastStamp = max(r.lastStamp, arrived.message.(*wire.Op).Stamp)
+	}
+	s.add(b.messages)
+
+	for answered := 0; !s.isEmpty(); {
+		answers, err := r.step()
 		if err != nil {
-			return ops, err
+			return nil, err
 		}
-		op, ok := m.(*wire.Op)
-		if !ok {
-			return ops, wire.Errorf(wire.BadMessage, "a drop file cannot hold %s here", m.Type())
+		if len(answers) > 0 || s.stage() == callDue {
+			room.leavePool()
 		}
-		ops = append(ops, hash(op))
-		total += len(op.Payload) + 2*messageOverhead
-	}
-	return ops, nil
-}
-
-// tries counts the deaths of the process on each drop file, as the size of a
-// marker file that a clean end removes. The markers need no sync, since a power
-// cut is not the file's fault; and without them, files are merely tried for ever.
-type tries struct {
-	dir     string
-	suspect sync.Mutex
-}
-
-// open removes the markers of files that are gone. If the last death was in a
-// handler, it is counted against that operation, and so not against any file.
-func (t *tries) open(endpointDir string, found map[rules.OutboxID][]endpoint.DropFile, diedInHandler bool) {
-	t.dir = filepath.Join(endpointDir, "tries")
-	markers, _ := os.ReadDir(t.dir)
-	for _, marker := range markers {
-		f, _ := endpoint.ParseDropName(marker.Name())
-		if !slices.ContainsFunc(found[f.Outbox], func(g endpoint.DropFile) bool { return g.Name == marker.Name() }) {
-			_ = os.Remove(filepath.Join(t.dir, marker.Name()))
-		} else if diedInHandler {
-			t.set(f, max(t.count(f)-1, 0))
+		answered += len(answers)
+		if n := len(answers); n > 0 && !answers[n-1].Status.Final() {
+			s.discardUnstarted()
+			r.cursor.next = starts[answered-1]
+			// Reading starts small again, or each wait would cost a whole burst.
+			r.burstBytes = 1
+			return new(answers[n-1]), nil
 		}
 	}
+	r.burstBytes = min(2*room.size, dropBurstBytes)
+	return nil, readErr
 }
 
-func (t *tries) count(f endpoint.DropFile) int {
-	info, err := os.Stat(filepath.Join(t.dir, f.Name))
-	if err != nil {
-		return 0
+func (r *dropRun) step() ([]wire.Result, error) {
+	s := r.stream
+	if s.inbox.shuttingDown() {
+		return nil, store.ErrWithdrawn
 	}
-	return int(info.Size())
+	if s.stage() == callDue {
+		r.try.outside(func() { s.callExternal(&s.queue[0]) })
+	}
+	answers, err := s.step(s.inbox.life)
+	if slices.ContainsFunc(answers, func(a wire.Result) bool { return a.Status.Final() && !a.Replayed }) {
+		r.gotThrough = true
+		r.try.acquit()
+	}
+	return answers, err
 }
 
-func (t *tries) set(f endpoint.DropFile, deaths int) {
-	_ = os.Mkdir(t.dir, 0o700)
-	_ = os.WriteFile(filepath.Join(t.dir, f.Name), make([]byte, deaths), 0o600)
+func (r *dropRun) end() {
+	if r.stream != nil {
+		r.stream.end()
+	}
 }
-
-func (t *tries) clear(f endpoint.DropFile) { _ = os.Remove(filepath.Join(t.dir, f.Name)) }

@@ -11,20 +11,49 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
+const (
+	// externalBytes bounds the payloads of the external handlers that are running, beyond
+	// freeBytes for each. Such a handler may take any time, so an operation that does not
+	// fit is answered retry, and does not wait in memory.
+	externalBytes = 36 << 20
+	// Room is kept for one such operation for as long as it comes back this often.
+	claimLasts = 3 * time.Second
+)
+
 // externals are the calls of external handlers, from the transaction that writes a
 // start until the one that writes the verdict.
 type externals struct {
 	mu      sync.Mutex
 	running map[rules.Key]*wire.Op
 	bytes   int // that count toward externalBytes
+	claim   claim
+}
+
+// A claim keeps smaller payloads from taking the room for a large one, bit by bit, for ever.
+type claim struct {
+	key   rules.Key
+	bytes int
+	until time.Time
 }
 
 func externalCost(op *wire.Op) int { return max(len(op.Payload)-freeBytes, 0) }
 
-func (e *externals) hasRoomFor(op *wire.Op) bool {
+// askForRoom reports whether an operation fits. One that does not gets the claim, unless another has it.
+func (e *externals) askForRoom(key rules.Key, op *wire.Op, now time.Time) bool {
+	cost := externalCost(op)
+	if cost == 0 {
+		return true
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.bytes+externalCost(op) <= externalBytes
+	if e.claim.key != key && now.Before(e.claim.until) {
+		return e.bytes+e.claim.bytes+cost <= externalBytes
+	}
+	fits := e.bytes+cost <= externalBytes
+	if !fits {
+		e.claim = claim{key, cost, now.Add(claimLasts)}
+	}
+	return fits
 }
 
 func (e *externals) isRunning(key rules.Key) bool {
@@ -39,6 +68,9 @@ func (e *externals) start(key rules.Key, op *wire.Op) {
 	// A copy whose start was rolled back may not have been ended yet.
 	if other := e.running[key]; other != nil {
 		e.bytes -= externalCost(other)
+	}
+	if e.claim.key == key {
+		e.claim = claim{}
 	}
 	e.running[key] = op
 	e.bytes += externalCost(op)
@@ -67,7 +99,7 @@ func (s *stream) startExternal(r *request, record *rules.Record) {
 // callExternal takes a request from callDue to verdictDue, outside any transaction.
 // The call is marked in case the process dies in it.
 func (s *stream) callExternal(r *request) {
-	if s.inbox.shuttingDown() {
+	if s.inbox.shuttingDown() || s.withdrawn() {
 		r.skipCall()
 		return
 	}

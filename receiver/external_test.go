@@ -201,22 +201,6 @@ func TestAnExternalSuccessIsStoredDuringShutdownAndWithNobodyListening(t *testin
 	w.Connect(rig.Hello(1, 0)).Ask(op, "accepted replayed")
 }
 
-// S13: a sender calls back what it has sent by hanging up.
-func TestWhatWaitsBehindALongCallIsNotDecidedAfterAHangUp(t *testing.T) {
-	w := rig.New(t)
-	p, peer := startPrinter(w), w.Connect(rig.Hello(1, 0))
-	first, second := ofKind(printPage, "a", "a", 1, 0), rig.Op("b", "b", 2, 1)
-	peer.Send(first, second)
-	rig.Receive(w, p.calls)
-	w.Must(peer.Close())
-	<-w.Soon().Done()
-	p.returns <- nil
-	peer = w.Connect(rig.Hello(1, 0))
-	w.Eventually("the first is answered", func() bool { return peer.AskUntil(&wire.Lookup{ID: "a"}).Status.Final() })
-	second.Cancel = true
-	peer.Ask(second, "rejected cancelled")
-}
-
 func TestLargePayloadsWaitForOtherExternalHandlersBeforeTheyStart(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t)

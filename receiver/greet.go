@@ -1,13 +1,12 @@
 package receiver
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -35,27 +34,28 @@ func (r *Receiver) greet(first wire.Message) (*stream, *wire.Welcome, error) {
 	}, nil
 }
 
-// greetOutbox reads the outbox's marks, and stores what hello says of them.
+// greetOutbox reads the outbox's marks. Unless hello reveals a loss, it waits for no
+// writer: what the sender has settled is stored later (P1).
 func (s *stream) greetOutbox(settled uint64) error {
 	in := s.inbox
-	loss := false
-	err := in.store.Write(in.life, func(b *batch) error {
-		stored := b.Tx.Marks(s.from, s.outbox)
-		s.marks = stored
-		loss = s.marks.Greet(settled)
-		if s.marks != stored {
-			b.Tx.PutMarks(s.from, s.outbox, s.marks)
-		}
+	err := in.store.ReadSynced(in.life, func(tx store.InboxTx) error {
+		s.marks = tx.Marks(s.from, s.outbox)
 		return nil
 	})
-	if errors.Is(err, handoff.ErrDiskFull) && !loss {
-		// settled can wait. What was read may have been rolled back, though.
-		return in.store.WriteAlone(in.life, func(b *batch) error {
-			s.marks = b.Tx.Marks(s.from, s.outbox)
-			return nil
-		})
+	if err != nil {
+		return err
 	}
-	if loss && err == nil {
+	s.settled = settled
+	if greeted := s.marks; !greeted.Greet(settled) {
+		return nil
+	}
+	err = in.store.Write(in.life, func(b *batch) error {
+		s.marks = b.Tx.Marks(s.from, s.outbox)
+		s.marks.Greet(settled)
+		b.Tx.PutMarks(s.from, s.outbox, s.marks)
+		return nil
+	})
+	if err == nil {
 		in.log.Warn("this store is older than a sender's outbox, so it was wiped or restored", "from", s.from)
 	}
 	return err

@@ -29,10 +29,11 @@ func (s *stream) logNotice(op *wire.Op, decision *rules.Decision, verdict *rules
 // logStuckHandler logs a handler that holds the write lock and may never return.
 func (in *inbox) logStuckHandler() {
 	op := in.handling.Load()
-	if op == nil || !wait.Sleep(in.life, slowHandler) {
+	if op == nil {
 		return
 	}
-	if in.handling.Load() == op {
+	in.checkDue.Raise()
+	if wait.Sleep(in.life, slowHandler) && in.handling.Load() == op {
 		in.log.Warn("a handler is still holding the store; is it waiting for a transaction or a result?", "kind", op.Kind, "id", op.ID)
 	}
 }

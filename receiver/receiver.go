@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"path/filepath"
 	"sync"
 	"time"
@@ -26,9 +25,6 @@ import (
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/wait"
 )
-
-// checkEvery is how often an idle receiver looks at its socket and drop folder.
-const checkEvery = 8 * time.Second
 
 // Config describes a receiver. Only Name is needed.
 type Config struct {
@@ -160,7 +156,7 @@ func (r *Receiver) Serve(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { r.accept(&tasks) })
 	tasks.Go(r.watchDrops)
-	err := r.watch()
+	err := r.keepUp()
 	r.beginShutdown()
 	_ = r.listener.Close()
 	tasks.Wait()
@@ -179,48 +175,6 @@ func (r *Receiver) enter() error {
 	}
 	r.work.Add(1)
 	return nil
-}
-
-func (r *Receiver) watch() error {
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-r.inbox.life.Done():
-			return r.inbox.store.Err()
-		case <-r.inbox.store.Stopped():
-			return r.inbox.store.Err()
-		case <-tick.C:
-		}
-		if err := r.listener.Repair(); errors.Is(err, handoff.ErrInUse) {
-			return err
-		} else if err != nil {
-			r.inbox.log.Warn("cannot listen again", "error", err)
-		}
-		r.lookAtDrops.Raise()
-		r.inbox.logStuckHandler()
-	}
-}
-
-func (r *Receiver) accept(tasks *sync.WaitGroup) {
-	for {
-		conn, err := r.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			r.inbox.log.Warn("cannot accept a connection", "error", err)
-			// Such as no descriptors left. A stranger, though, must not slow others down.
-			if !errors.Is(err, handoff.ErrPermission) && !wait.Sleep(r.inbox.life, 100*time.Millisecond) {
-				return
-			}
-			continue
-		}
-		tasks.Go(func() {
-			r.converse(conn)
-			r.lookAtDrops.Raise() // a sender hangs up after it has left a file
-		})
-	}
 }
 
 // Close stops serving, waits for running handlers and callbacks, and gives up

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/rules"
+	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
-
-// During an external call of this length the sender may have hung up, to call back
-// what it had sent behind that. So the call's answer goes out before anything more
-// is decided, and writing it shows whether the sender is still there.
-const answerAloneAfter = 20 * time.Millisecond
 
 // A stream takes the requests of one connection, drop file or Apply through the
 // store, in order and in as few transactions as it can. Its owner calls add, then
@@ -23,6 +20,7 @@ const answerAloneAfter = 20 * time.Millisecond
 type stream struct {
 	inbox    *inbox
 	handlers map[string]*handler
+	writer   *store.Writer[store.InboxTx, *batch]
 
 	// The sender.
 	from      string
@@ -31,9 +29,13 @@ type stream struct {
 	hasOutbox bool
 	marks     rules.Marks // of the outbox, as the last transaction left them
 
-	skipWaits bool // a handler that has failed may be called again at once
-	// withdrawn is set for a drop file, and reports whether that is gone.
+	skipWaits  bool // a handler that has failed may be called again at once
+	isDropFile bool // so it stops at an answer that is not final (D7)
+
+	// A sender calls back what it has sent by hanging up, or by replacing its drop file (S13, D5).
+	// No more operations start then, and the stream ends with [store.ErrWithdrawn].
 	withdrawn func() bool
+	hungUp    <-chan struct{} // ends the wait for the write lock
 
 	queue    []request
 	examined int // the first so many have been decoded ahead, or need not be
@@ -46,22 +48,60 @@ type stream struct {
 	answers []wire.Result // memory for each step's
 }
 
+// A scratch is the memory of a stream's queue and answers, while the stream rests.
+type scratch struct {
+	queue   []request
+	answers []wire.Result
+}
+
+var scratches sync.Pool
+
 func (r *Receiver) newStream(from string) *stream {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return &stream{inbox: r.inbox, handlers: r.handlers, from: from}
+	return &stream{
+		inbox:     r.inbox,
+		handlers:  r.handlers,
+		writer:    r.inbox.store.NewWriter(),
+		from:      from,
+		withdrawn: func() bool { return false },
+	}
 }
 
-// add takes messages that have arrived together.
+// rest lets other streams use an empty one's memory, so that one that is idle keeps none.
+func (s *stream) rest() {
+	if !s.isEmpty() {
+		return
+	}
+	clear(s.answers)
+	scratches.Put(&scratch{s.queue, s.answers})
+	s.queue = nil
+	s.answers = nil
+}
+
+// add takes over messages that have arrived together, and clears the slice.
 func (s *stream) add(messages []hashed) {
-	s.queue = slices.Grow(s.queue, len(messages))
-	s.settleNow = true
-	for _, arrived := range messages {
-		s.queue = append(s.queue, s.newRequest(arrived))
-		if _, isSettle := arrived.message.(*wire.Settle); !isSettle {
-			s.settleNow = false
+	if s.queue == nil {
+		if spare, found := scratches.Get().(*scratch); found {
+			s.queue = spare.queue
+			s.answers = spare.answers
 		}
 	}
+	s.queue = slices.Grow(s.queue, len(messages))
+	s.settleNow = true
+	bytes := 0
+	for _, arrived := range messages {
+		r := s.newRequest(arrived)
+		s.queue = append(s.queue, r)
+		if _, isSettle := r.message.(*wire.Settle); !isSettle {
+			s.settleNow = false
+		}
+		if r.op != nil {
+			bytes += len(r.op.Payload)
+		}
+	}
+	s.inbox.store.NoteWork(bytes + len(messages)*messageOverhead)
+	clear(messages)
 }
 
 func (s *stream) isEmpty() bool { return len(s.queue) == 0 }
@@ -78,38 +118,43 @@ func (s *stream) stage() stage {
 // transaction. The answers are synced, and last until the next step. They are valid
 // even with an error, which ends the stream.
 func (s *stream) step(ctx context.Context) (answers []wire.Result, err error) {
-	limit := len(s.queue)
 	switch s.stage() {
 	case waiting, verdictDue:
 	case needsDecoding:
 		s.decode([]*request{&s.queue[0]})
 		s.queue[0].stage = waiting
 	case needsOwnCommit:
-		return s.transact(ctx, s.inbox.store.WriteAlone, s.queue[:1])
+		return s.transact(ctx, s.writer.WriteAlone, s.queue[:1])
 	case callDue:
-		began := time.Now()
 		s.callExternal(&s.queue[0])
-		if time.Since(began) >= answerAloneAfter {
-			limit = 1
-		}
 	}
 	if s.stage() == verdictDue {
 		ctx = context.WithoutCancel(ctx) // the handler has had its effect
 	}
-	if s.withdrawn != nil && s.withdrawn() {
-		s.discardUnstarted()
+	s.decodeAhead(ctx)
+	return s.transact(ctx, s.writer.Write, s.queue)
+}
+
+// A writeFunc is a method of the stream's writer.
+type writeFunc func(ctx context.Context, withdraw <-chan struct{}, job func(*batch) error) error
+
+// withdrawal returns nil if the first request must be stored though its sender has gone.
+func (s *stream) withdrawal() <-chan struct{} {
+	if s.isEmpty() || s.stage() == verdictDue {
+		return nil
 	}
-	requests := s.queue[:min(limit, len(s.queue))]
-	s.decodeAhead(ctx, len(requests))
-	return s.transact(ctx, s.inbox.store.Write, requests)
+	if settle, isSettle := s.queue[0].message.(*wire.Settle); isSettle && settle.UpTo > s.settled {
+		return nil
+	}
+	return s.hungUp
 }
 
 // transact has a decider take as many of the requests as it can, and then brings the
 // stream up to date with what was committed.
-func (s *stream) transact(ctx context.Context, write func(context.Context, func(*batch) error) error, requests []request) ([]wire.Result, error) {
+func (s *stream) transact(ctx context.Context, write writeFunc, requests []request) ([]wire.Result, error) {
 	clear(s.answers)
 	d := &decider{stream: s, requests: requests, answers: s.answers[:0]}
-	err := write(ctx, d.run)
+	err := write(ctx, s.withdrawal(), d.run)
 	s.answers = d.answers
 	switch {
 	case err == nil:
@@ -119,7 +164,7 @@ func (s *stream) transact(ctx context.Context, write func(context.Context, func(
 		if !s.isEmpty() {
 			s.queue[0].stage = d.nextStage
 		}
-		return d.answers, d.breach
+		return d.answers, d.ending
 	case errors.Is(err, errHandlerFailed):
 		s.queue[0].stage = waiting // its verdict goes into a shared transaction
 		return nil, nil
@@ -128,7 +173,7 @@ func (s *stream) transact(ctx context.Context, write func(context.Context, func(
 	lost := requests[:min(max(d.reached(), 1), len(requests))]
 	answers := s.giveUp(lost)
 	if errors.Is(err, handoff.ErrDiskFull) {
-		return answers, d.breach
+		return answers, d.ending
 	}
 	return nil, err
 }
@@ -168,6 +213,7 @@ func (s *stream) discardUnstarted() {
 	if s.stage() == callDue || s.stage() == verdictDue {
 		kept = 1
 	}
+	clear(s.queue[kept:])
 	s.queue = s.queue[:kept]
 	s.examined = min(s.examined, kept)
 }
@@ -183,7 +229,7 @@ func (s *stream) end() {
 		return
 	}
 	s.settleNow = true
-	if _, err := s.step(s.inbox.life); err != nil && !s.inbox.shuttingDown() {
+	if _, err := s.step(context.WithoutCancel(s.inbox.life)); err != nil && !s.inbox.shuttingDown() {
 		s.inbox.log.Warn("cannot store the end of a connection", "from", s.from, "error", err)
 	}
 }
@@ -216,7 +262,7 @@ func (s *stream) factsOf(r *request) rules.Facts {
 		SkipWaits:    s.skipWaits,
 	}
 	if facts.Handler == rules.External {
-		facts.NoMemory = !in.externals.hasRoomFor(r.op)
+		facts.NoMemory = !in.externals.askForRoom(s.keyOf(r.op.ID), r.op, time.Now())
 	}
 	if r.suspect {
 		facts.Deaths.AtLimit, facts.Deaths.TurnIn = in.deaths.Check(r.deathKey, time.Now())

@@ -14,10 +14,6 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// maxKeptFrames is the most memory that a connection keeps from one write to the next.
-// docs/performance.md has what keeping it gains.
-const maxKeptFrames = 2 << 20
-
 // A connection has two goroutines: the writer, which sends what the tracker plans,
 // and the reader, which gives it the answers.
 type connection struct {
@@ -29,7 +25,6 @@ type connection struct {
 	// The writer's own.
 	settled     uint64 // what the receiver has been told
 	ops         []wire.Op
-	frames      []byte
 	writeFailed bool
 }
 
@@ -145,17 +140,7 @@ func (c *connection) send(ops []wire.Op, settled uint64) error {
 		messages = append(messages, &wire.Settle{UpTo: settled})
 		c.settled = settled
 	}
-	if len(messages) == 0 {
-		return nil
-	}
-	frames, err := wire.Append(c.frames[:0], messages...)
-	if err != nil {
-		return err
-	}
-	if cap(frames) <= maxKeptFrames {
-		c.frames = frames
-	}
-	return c.link.Write(frames, rules.AnswerTimeout)
+	return c.link.SendAll(messages, rules.AnswerTimeout)
 }
 
 func (c *connection) read(ctx context.Context) error {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// However fast operations are enqueued, a closed receiver is not dialled, nor
-	// a drop file written, more often than this.
+	// However fast operations are enqueued or cancelled, the receiver is not dialled,
+	// nor new work dropped, more often than this.
 	dialEvery = 20 * time.Millisecond
 	dropEvery = time.Second
 )
@@ -34,6 +34,7 @@ func (s *Sender) deliver(ctx context.Context) {
 		}
 		if errors.Is(err, rules.ErrReconnect) {
 			o.tracker.disconnected(nil)
+			wait.Sleep(ctx, dialEvery) // so that a run of cancellations shares one new connection
 			continue
 		}
 		if isNews := o.tracker.disconnected(err); isNews {
@@ -49,6 +50,9 @@ func (s *Sender) deliver(ctx context.Context) {
 			o.warn(ctx, "cannot leave work in the drop folder", s.dropper.drop(ctx))
 		}
 
+		if errors.Is(err, rules.ErrBusy) {
+			o.tracker.waitForWork(ctx) // an idle connection would only push another out (S15)
+		}
 		retryAt := time.Now().Add(backoff.Next())
 		wait.Sleep(ctx, dialEvery)
 		alarm.Wait(ctx, o.tracker.wakeWriter, retryAt)

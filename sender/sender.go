@@ -26,8 +26,12 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// closeWait is how long Close waits for answers, before it leaves work in the drop folder.
-const closeWait = 500 * time.Millisecond
+const (
+	// closeWait is how long Close waits for answers, before it leaves work in the drop folder.
+	closeWait = 500 * time.Millisecond
+	// Meanwhile it looks this often whether another process is waiting for the outbox.
+	lookForOthersEvery = 10 * time.Millisecond
+)
 
 // Config describes a sender. Only Name and To are needed.
 type Config struct {
@@ -141,7 +145,8 @@ func (s *Sender) stopWithStore(life context.Context) {
 }
 
 // Close stops the sender. It gives a running receiver half a second to answer
-// what is pending, and leaves the rest in the receiver's drop folder.
+// what is pending, or less if another process waits for the outbox. It leaves the
+// rest in the receiver's drop folder.
 //
 // It returns nil only if each pending operation is in that folder, or has been taken
 // from it. The receiver then decides it even if this app never runs again. Two things
@@ -186,15 +191,21 @@ func (s *Sender) shutDown() error {
 	return nil
 }
 
-// waitForLastAnswers waits for those that are about to come.
+// waitForLastAnswers waits for those that are about to come, unless another process
+// wants the outbox. That one will deliver the work.
 func (s *Sender) waitForLastAnswers() {
 	tracker := s.outbox.tracker
 	limit := time.After(closeWait)
+	lookForOthers := time.Tick(lookForOthersEvery)
 	for tracker.expectsAnswers() {
 		select {
 		case <-tracker.wakeClose:
 		case <-limit:
 			return
+		case <-lookForOthers:
+			if s.outbox.store.IsWanted() {
+				return
+			}
 		}
 	}
 }

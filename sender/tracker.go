@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -150,6 +151,16 @@ func (t *tracker) pending() rules.Span {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.window.PendingSpan()
+}
+
+// waitForWork returns once an operation is pending, or ctx has ended. It is for the writer.
+func (t *tracker) waitForWork(ctx context.Context) {
+	for t.pending().IsEmpty() {
+		if !t.wakeWriter.Wait(ctx) {
+			return
+		}
+	}
+	t.wakeWriter.Raise() // for the writer's next wait, which the work should end too
 }
 
 // locate returns an operation's place, and the operation if that is Answered.

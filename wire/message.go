@@ -119,6 +119,7 @@ const (
 	BadSettle          = "bad-settle"
 	Timeout            = "timeout"
 	Unavailable        = "unavailable"
+	Busy               = "busy"
 )
 
 // Errorf returns an [Error] whose message fits the protocol's limit.

@@ -75,7 +75,13 @@ func (e *Endpoint) NeverRan() bool {
 type Conn struct {
 	net.Conn
 	PID int // the peer's process, or 0 if the system does not say
+
+	hasHungUp func() bool
 }
+
+// HasHungUp reports whether the peer has closed the whole connection, and not just its
+// half, even if some of what it wrote is unread. It does not wait.
+func (c *Conn) HasHungUp() bool { return c.hasHungUp() }
 
 // Dial connects to the receiver, and sends nothing. It fails with
 // [handoff.ErrNotRunning] if nobody listens, and with [handoff.ErrPermission]

@@ -148,7 +148,7 @@ var errPeerGone = errors.New("the peer has hung up")
 func endedConn() *Conn {
 	near, far := net.Pipe()
 	far.Close()
-	return &Conn{Conn: near}
+	return &Conn{Conn: near, hasHungUp: func() bool { return true }}
 }
 
 // Repair puts back whatever was deleted under the listener: the folders, the

@@ -35,7 +35,7 @@ func admit(pipe windows.Handle, name string, peerOf func(windows.Handle, *uint32
 		windows.CloseHandle(pipe)
 		return nil, fmt.Errorf("use %s: %w", name, err)
 	}
-	return &Conn{Conn: conn, PID: int(pid)}, nil
+	return &Conn{Conn: conn, PID: int(pid), hasHungUp: conn.hasHungUp}, nil
 }
 
 // ownUser is a variable so that a test, with one account, can be somebody else.

@@ -75,7 +75,7 @@ func admit(conn *net.UnixConn, address string) (*Conn, error) {
 			size /= 2
 		}
 	}
-	return &Conn{Conn: conn, PID: pid}, nil
+	return &Conn{Conn: conn, PID: pid, hasHungUp: func() bool { return hasHungUp(raw) }}, nil
 }
 
 type socket struct {

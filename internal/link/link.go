@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/localhandoff/handoff/wire"
@@ -14,6 +15,12 @@ import (
 
 // closingWriteTimeout is how long a write may take on a connection that is ending.
 const closingWriteTimeout = 250 * time.Millisecond
+
+// buffers are for the frames of one write, so that an idle connection keeps none.
+// docs/performance.md has what using them again gains.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+const maxKeptBuffer = 2 << 20
 
 // A Link may have one goroutine that reads and one that writes.
 type Link struct {
@@ -91,10 +98,22 @@ func timedOut(err error, what string, limit time.Duration) error {
 	return err
 }
 
-// Write sends frames, and fails if the peer has not taken them within limit.
-func (l *Link) Write(frames []byte, limit time.Duration) error {
+// SendAll writes the messages in one piece, and fails if the peer has not taken them within limit.
+func (l *Link) SendAll(messages []wire.Message, limit time.Duration) error {
+	if len(messages) == 0 {
+		return nil
+	}
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	frames, err := wire.Append((*buffer)[:0], messages...)
+	if err != nil {
+		return err
+	}
+	if cap(frames) <= maxKeptBuffer {
+		*buffer = frames
+	}
 	l.Allow(limit)
-	_, err := l.conn.Write(frames)
+	_, err = l.conn.Write(frames)
 	return err
 }
 
@@ -107,13 +126,7 @@ func (l *Link) Allow(limit time.Duration) {
 }
 
 // Send writes one message.
-func (l *Link) Send(m wire.Message) error {
-	frame, err := wire.Append(nil, m)
-	if err != nil {
-		return err
-	}
-	return l.Write(frame, wire.FrameTimeout)
-}
+func (l *Link) Send(m wire.Message) error { return l.SendAll([]wire.Message{m}, wire.FrameTimeout) }
 
 // Close ends the connection. If cause is a *[wire.Error], the peer is told first.
 func (l *Link) Close(cause error) {

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/localhandoff/handoff/wire"
@@ -8,6 +9,9 @@ import (
 
 // maxLast is the highest welcome.last that leaves a sender enough stamps (S7).
 const maxLast = maxClock + maxClock/2
+
+// ErrBusy means that the receiver has closed the connection to make room for another (F10).
+var ErrBusy = errors.New(wire.Busy)
 
 // Hello opens a connection or a drop file (S5, S11).
 func (s *State) Hello(from, to string) *wire.Hello {
@@ -58,7 +62,11 @@ func CheckResult(message wire.Message) (*wire.Result, error) {
 // unexpected is the error for a message that is out of place. A peer's own error is
 // passed on as text, since a *wire.Error would be sent back to it (F9).
 func unexpected(peer, self string, message wire.Message) error {
-	if fault, isError := message.(*wire.Error); isError {
+	fault, isError := message.(*wire.Error)
+	switch {
+	case isError && fault.Code == wire.Busy:
+		return fmt.Errorf("the %s said %w: %s", peer, ErrBusy, fault.Message)
+	case isError:
 		return fmt.Errorf("the %s said %s", peer, fault.Error())
 	}
 	return wire.Errorf(wire.BadMessage, "a %s does not take %s here", self, message.Type())

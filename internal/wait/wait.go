@@ -23,6 +23,14 @@ func (s Signal) Raise() {
 	}
 }
 
+// Lower takes the signal if it is raised, and never blocks.
+func (s Signal) Lower() {
+	select {
+	case <-s:
+	default:
+	}
+}
+
 // Wait takes the signal once it is raised, and reports false if ctx ended first.
 func (s Signal) Wait(ctx context.Context) bool {
 	done := ctx.Done()

@@ -1,0 +1,49 @@
+package receiver
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/localhandoff/handoff/internal/endpoint"
+	"github.com/localhandoff/handoff/internal/wait"
+)
+
+// hangUpGrace is how long the requests of a sender that has hung up may still start.
+// So one that sends and leaves at once is served, if nothing holds it up.
+const hangUpGrace = 250 * time.Millisecond
+
+// A hangUpWatch finds that a peer has closed the whole connection. Reading cannot tell that
+// from closing only its half (M5), and does not go on while the receiver is behind.
+type hangUpWatch struct {
+	conn   *endpoint.Conn
+	hungUp chan struct{}
+	once   sync.Once
+}
+
+// watch returns once the peer has hung up, or ctx has ended.
+func (w *hangUpWatch) watch(ctx context.Context) {
+	for wait.Sleep(ctx, hangUpGrace) {
+		if w.conn.HasHungUp() {
+			w.once.Do(func() { close(w.hungUp) })
+			return
+		}
+	}
+}
+
+// during watches while the connection's reader waits for something other than the peer.
+func (w *hangUpWatch) during(ctx context.Context, stall func()) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go w.watch(ctx)
+	stall()
+}
+
+func (w *hangUpWatch) hasSeenHangUp() bool {
+	select {
+	case <-w.hungUp:
+		return true
+	default:
+		return false
+	}
+}
