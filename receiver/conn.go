@@ -200,6 +200,10 @@ func (c *connection) answer(s *stream, room *grant) error {
 		if err := s.inbox.life.Err(); err != nil {
 			return err
 		}
+		if s.stage() == callDue {
+			s.callExternal()
+			c.hangUp.lookNow() // the sender has had the length of that call in which to cancel the rest
+		}
 		answers, stepErr := s.step(s.inbox.life)
 		if len(answers) > 0 || s.stage() == callDue {
 			room.leavePool()

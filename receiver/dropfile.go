@@ -108,7 +108,7 @@ func (r *dropRun) step() ([]wire.Result, error) {
 		return nil, store.ErrWithdrawn
 	}
 	if s.stage() == callDue {
-		r.try.outside(func() { s.callExternal(&s.queue[0]) })
+		r.try.outside(s.callExternal)
 	}
 	answers, err := s.step(s.inbox.life)
 	if slices.ContainsFunc(answers, func(a wire.Result) bool { return a.Status.Final() && !a.Replayed }) {

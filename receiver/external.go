@@ -96,9 +96,10 @@ func (s *stream) startExternal(r *request, record *rules.Record) {
 	s.inbox.externals.start(s.keyOf(r.op.ID), r.op)
 }
 
-// callExternal takes a request from callDue to verdictDue, outside any transaction.
+// callExternal takes the first request from callDue to verdictDue, outside any transaction.
 // The call is marked in case the process dies in it.
-func (s *stream) callExternal(r *request) {
+func (s *stream) callExternal() {
+	r := &s.queue[0]
 	if s.inbox.shuttingDown() || s.withdrawn() {
 		r.skipCall()
 		return

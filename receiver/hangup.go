@@ -24,11 +24,19 @@ type hangUpWatch struct {
 // watch returns once the peer has hung up, or ctx has ended.
 func (w *hangUpWatch) watch(ctx context.Context) {
 	for wait.Sleep(ctx, hangUpGrace) {
-		if w.conn.HasHungUp() {
-			w.once.Do(func() { close(w.hungUp) })
+		if w.lookNow() {
 			return
 		}
 	}
+}
+
+// lookNow allows no grace.
+func (w *hangUpWatch) lookNow() bool {
+	hasHungUp := w.conn.HasHungUp()
+	if hasHungUp {
+		w.once.Do(func() { close(w.hungUp) })
+	}
+	return hasHungUp
 }
 
 // during watches while the connection's reader waits for something other than the peer.

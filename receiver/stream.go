@@ -126,7 +126,7 @@ func (s *stream) step(ctx context.Context) (answers []wire.Result, err error) {
 	case needsOwnCommit:
 		return s.transact(ctx, s.writer.WriteAlone, s.queue[:1])
 	case callDue:
-		s.callExternal(&s.queue[0])
+		s.callExternal()
 	}
 	if s.stage() == verdictDue {
 		ctx = context.WithoutCancel(ctx) // the handler has had its effect

@@ -180,8 +180,9 @@ func senderNeverReads(t *testing.T) {
 	v.awaitRelease(idle)
 }
 
-// F10: those that have said hello may stay, and the others may not.
+// F10: past the cap, the longest idle make room, whether or not they have said hello.
 func thousandIdleSenders(t *testing.T) {
+	const places = 512
 	v := newTarget(t)
 	idle, w := v.idle(t), worldAt(t, v.root)
 	var greeted, silent []*rig.Peer
@@ -189,17 +190,17 @@ func thousandIdleSenders(t *testing.T) {
 		greeted = append(greeted, w.Connect(rig.Hello(0, 0)))
 	}
 	wantCalm(t, v.process)
+	if open := v.measure().descriptors - idle.descriptors; open > places+1 {
+		t.Errorf("the receiver has %d more descriptors open", open)
+	}
 	for range 1000 {
 		silent = append(silent, w.Dial())
 	}
 	v.wantService(t, 0)
-	for _, p := range silent {
-		wantRefused(t, p, wire.Timeout)
-	}
 	for _, p := range greeted {
-		p.Ask(&wire.Lookup{ID: "a"}, "unknown")
-		p.Close()
+		wantRefused(t, p, wire.Busy)
 	}
+	wantRefused(t, silent[len(silent)-1], wire.Timeout)
 	v.wantSmall(t)
 	v.awaitRelease(idle)
 }

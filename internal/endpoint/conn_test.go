@@ -187,3 +187,19 @@ func TestCrowdGetsThrough(t *testing.T) {
 		testenv.Must(t, <-errs)
 	}
 }
+
+func TestAHangUpIsSeenBehindUnreadBytes(t *testing.T) {
+	eachEnd(t, func(t *testing.T, near, far *Conn) {
+		_, err := far.Write([]byte("unread"))
+		testenv.Must(t, err)
+		if socket, canHalfClose := far.Conn.(*net.UnixConn); canHalfClose {
+			testenv.Must(t, socket.CloseWrite())
+		}
+		if near.HasHungUp() {
+			t.Fatal("the peer can still read")
+		}
+		testenv.Must(t, far.Close())
+		testenv.Eventually(t, "the hang-up is seen", near.HasHungUp)
+		testenv.Must(t, readOne(near))
+	})
+}

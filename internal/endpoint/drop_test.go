@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/test/testenv"
@@ -148,4 +149,27 @@ func TestPublishClearsOnlyItsOwnLeftovers(t *testing.T) {
 	wantDrops(t, e, first, second)
 	wantMissing(t, own)
 	testenv.Must(t, os.Remove(other))
+}
+
+func TestReopeningChecksAFileOnlyIfItHasChanged(t *testing.T) {
+	e := newEndpoint(t, newRoot(t))
+	f, path := publish(t, e, 1, "good")
+	reopen := func(checked fs.FileInfo) (fs.FileInfo, error) {
+		file, info, err := e.ReopenDrop(f, checked)
+		if err == nil {
+			err = file.Close()
+		}
+		return info, err
+	}
+	checked, err := reopen(nil)
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(path, []byte("evil"), 0o600))
+
+	testenv.Must(t, os.Chtimes(path, time.Time{}, checked.ModTime()))
+	if _, err := reopen(checked); err != nil {
+		t.Fatalf("a file that looks unchanged was read again: %v", err)
+	}
+	testenv.Must(t, os.Chtimes(path, time.Time{}, checked.ModTime().Add(time.Second)))
+	_, err = reopen(checked)
+	testenv.WantError(t, err, handoff.ErrDamaged, "checksum")
 }
