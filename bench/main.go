@@ -32,6 +32,8 @@ var scenarios = []scenario{
 	{"backlog", (*bench).backlog},
 	{"behind", (*bench).behindLarge},
 	{"shrink", (*bench).shrink},
+	{"crowd", (*bench).crowd},
+	{"drops", (*bench).drops},
 	{"replay", (*bench).replay},
 	{"rejections", (*bench).rejections},
 	{"idle", (*bench).idle},

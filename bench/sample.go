@@ -33,6 +33,19 @@ type samples struct{ rate, p50, p99 series }
 // results holds samples by label.
 type results map[string]*samples
 
+// add takes in the reply to a timed run, and returns its rate.
+func (r results) add(label string, reply worker.Reply) (rate float64) {
+	if r[label] == nil {
+		r[label] = &samples{}
+	}
+	s := r[label]
+	rate = float64(reply.Ops) / reply.Took.Seconds()
+	s.rate = append(s.rate, rate)
+	s.p50 = append(s.p50, ms(reply.P50))
+	s.p99 = append(s.p99, ms(reply.P99))
+	return rate
+}
+
 func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 func (b *bench) job(callers int) worker.Job {
@@ -46,11 +59,7 @@ func (b *bench) time(r *run, job worker.Job, into results, label string) int {
 	reply := r.sender.doJob(worker.Load, job)
 	cost := costs(float64(reply.Ops))
 	stop()
-	if into[label] == nil {
-		into[label] = &samples{}
-	}
-	s, rate := into[label], float64(reply.Ops)/reply.Took.Seconds()
-	s.rate, s.p50, s.p99 = append(s.rate, rate), append(s.p50, ms(reply.P50)), append(s.p99, ms(reply.P99))
+	rate := into.add(label, reply)
 	progress("%-28s %8s/s  p50 %s ms  p99 %s ms  %s", label, figure(rate), figure(ms(reply.P50)), figure(ms(reply.P99)), cost)
 	return reply.Ops
 }

@@ -109,8 +109,7 @@ func (p *process) awaitRelease(idle use) {
 	p.t.Helper()
 	testenv.Eventually(p.t, "the connections' goroutines and descriptors are gone", func() bool {
 		now := p.measure()
-		const watcher = 1 // of a receiver's folders, which starts some seconds after it does
-		return now.goroutines <= idle.goroutines+watcher && now.descriptors <= idle.descriptors+watcher
+		return now.goroutines <= idle.goroutines && now.descriptors <= idle.descriptors
 	})
 }
 

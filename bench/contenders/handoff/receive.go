@@ -42,6 +42,7 @@ func (r *receiving) open(request worker.Request) worker.Reply {
 	default:
 		receiver.Handle(r.Receiver, kind, put)
 	}
+	receiver.Handle(r.Receiver, handoff.NewKind[worker.Chore, struct{}](worker.ChoreKind), doChore)
 	go func() { worker.Check(r.Serve(ctx)) }()
 	return worker.Reply{Took: took}
 }
@@ -55,6 +56,12 @@ func put(tx *receiver.Tx, payload []byte) (uint64, error) {
 		err = handoff.Reject("unwanted", "the payload asked for this")
 	}
 	return sequence, err
+}
+
+func doChore(tx *receiver.Tx, chore worker.Chore) (struct{}, error) {
+	time.Sleep(chore.Sleep)
+	chores := tx.Bucket("chores")
+	return struct{}{}, chores.Put(worker.Key(chores.NextSequence()), chore.Pad)
 }
 
 func (r *receiving) await(request worker.Request) worker.Reply {

@@ -39,6 +39,22 @@ const (
 	Close   Command = "close"
 )
 
+// The commands of the program that puts load on Handoff.
+const (
+	StartCrowd Command = "startcrowd" // connect Callers busy senders, whose handler takes Length
+	CountCrowd Command = "countcrowd" // give the operations that they have done since
+	DropJob    Command = "dropjob"    // do the job that API names, of size Ops, and give its CPU time
+)
+
+// ChoreKind is what busy senders send, with a [Chore]. Its effects are not tallied.
+const ChoreKind = "chore"
+
+// A Chore asks its handler to sleep, and to store the padding.
+type Chore struct {
+	Sleep time.Duration
+	Pad   []byte
+}
+
 // A Setup is what both sides of a run are opened with. Peers use only Dir and Before.
 type Setup struct {
 	Dir       string
@@ -69,6 +85,7 @@ type Request struct {
 // A Reply answers a request, with those fields that apply to it.
 type Reply struct {
 	Ops      int
+	Least    int // of those, by any one sender
 	Took     time.Duration
 	P50, P99 time.Duration
 	Tally    Tally
