@@ -14,6 +14,8 @@ const (
 	maxAnswerBytes = 256 << 10
 	// slowHandler is how long a handler may hold the write lock before it is logged.
 	slowHandler = 250 * time.Millisecond
+	// After stuckHandler it is logged without waiting for it to return.
+	stuckHandler = 3 * time.Second
 )
 
 // errHandlerFailed rolls back a handler's own transaction.
@@ -60,7 +62,7 @@ func (d *decider) run(b *batch) error {
 	d.batch = b
 	d.settled = s.settled
 	d.withdrawn = s.withdrawn() // only now, since the wait for the lock may have been long
-	s.inbox.checkDue.Raise()    // in case a handler gets stuck
+	defer time.AfterFunc(stuckHandler, s.inbox.logStuckHandler).Stop()
 	if s.hasOutbox {
 		d.marks = b.Tx.Marks(s.from, s.outbox)
 	}

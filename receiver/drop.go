@@ -69,7 +69,7 @@ func (d *dropReader) list() (found listing, pause time.Duration) {
 	files, err := d.endpoint.Drops()
 	if err != nil {
 		d.inbox.log.Warn("cannot read the drop folder", "error", err)
-		d.inbox.checkDue.Raise()
+		d.receiver.checkDue.Raise()
 	}
 	found = listing{}
 	for _, f := range files {

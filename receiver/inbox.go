@@ -15,7 +15,6 @@ import (
 	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/store/bolt"
-	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -34,7 +33,6 @@ type inbox struct {
 	externals   externals
 	handling    atomic.Pointer[wire.Op] // whose handler holds the write lock
 	afterCommit callback.Queue
-	checkDue    wait.Signal // see [Receiver.keepUp]
 }
 
 // newInbox checks the config's settings, and fills in their defaults.
@@ -54,7 +52,6 @@ func newInbox(config Config) (*inbox, error) {
 		log:          log,
 		externals:    externals{running: map[rules.Key]*wire.Op{}},
 		afterCommit:  callback.Queue{Log: log},
-		checkDue:     wait.NewSignal(),
 	}
 	if in.failureWaits == nil {
 		in.failureWaits = rules.DefaultFailureWaits

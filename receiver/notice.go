@@ -2,7 +2,6 @@ package receiver
 
 import (
 	"github.com/localhandoff/handoff/internal/rules"
-	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -28,12 +27,7 @@ func (s *stream) logNotice(op *wire.Op, decision *rules.Decision, verdict *rules
 
 // logStuckHandler logs a handler that holds the write lock and may never return.
 func (in *inbox) logStuckHandler() {
-	op := in.handling.Load()
-	if op == nil {
-		return
-	}
-	in.checkDue.Raise()
-	if wait.Sleep(in.life, slowHandler) && in.handling.Load() == op {
+	if op := in.handling.Load(); op != nil {
 		in.log.Warn("a handler is still holding the store; is it waiting for a transaction or a result?", "kind", op.Kind, "id", op.ID)
 	}
 }

@@ -67,6 +67,7 @@ type Receiver struct {
 
 	memory      *budget
 	lookAtDrops wait.Signal
+	checkDue    wait.Signal // see keepUp
 
 	beginShutdown context.CancelFunc // ends inbox.life
 	work          sync.WaitGroup     // Serve and Apply
@@ -81,7 +82,7 @@ func Open(ctx context.Context, config Config) (*Receiver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the receiver: %w", err)
 	}
-	r := &Receiver{inbox: in, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal()}
+	r := &Receiver{inbox: in, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal(), checkDue: wait.NewSignal()}
 	if err := r.open(ctx, config); err != nil {
 		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.closeAll((*inboxStore).Abandon)))
 	}

@@ -49,16 +49,16 @@ func (q *queue[B]) chargeTurn(j *job[B]) {
 	if j.history == nil {
 		return
 	}
-	// In one round, each job that waits would get as long as this one had, or as it is likely to need.
-	var round time.Duration
+	// In a round, each writer that waits has one turn. A fair round has none longer than this one.
+	var round, fairRound time.Duration
 	for _, other := range q.waiting {
-		if other.history == nil {
-			continue
+		if other.history != nil {
+			round += other.history.lastTurn
+			fairRound += min(other.history.lastTurn, turn)
 		}
-		round += min(turn, other.history.lastTurn)
 	}
-	// Busy writers come up once in each round. Since they are due only after two, they
-	// are never overdue, and a job that is due at once goes ahead of them all.
-	j.history.nextDue = q.lockTime + 2*round
+	// A writer with a short turn, up to a quarter of the others', is due at once. Busy writers
+	// are due after a round and a half. They come up sooner than that, so it goes ahead of them all.
+	j.history.nextDue = q.lockTime + 2*fairRound - round/2
 	j.history.lastTurn = turn
 }

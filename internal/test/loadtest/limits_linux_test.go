@@ -128,18 +128,11 @@ func TestWaitingDropFilesHoldNoDescriptors(t *testing.T) {
 	}
 }
 
-// The socket is deleted after the first check, from when on the receiver sleeps until something changes.
-func TestAnIdleReceiverSleepsAndStillPutsItsSocketBack(t *testing.T) {
-	t.Parallel() // it counts nothing, and so runs after the others
+// The receiver sleeps until something changes, so only its watcher can tell it.
+func TestAnIdleReceiverPutsItsSocketBack(t *testing.T) {
 	w := rig.New(t)
 	w.Start()
-	w.Eventually("it watches its folders", func() bool {
-		open, _ := os.ReadDir("/proc/self/fd")
-		return slices.ContainsFunc(open, func(fd os.DirEntry) bool {
-			info, _ := os.ReadFile("/proc/self/fdinfo/" + fd.Name())
-			return strings.Count(string(info), "inotify wd:") >= 3
-		})
-	})
+	w.Connect(rig.Hello(0, 0)).Ask(rig.Op("a", "a", 0, 0), "accepted")
 	<-w.Soon().Done()
 	address, err := os.ReadFile(w.Endpoint().Dir() + "/address")
 	w.Must(err)
