@@ -1,13 +1,13 @@
 module github.com/localhandoff/handoff/bench
 
-go 1.26.0
+go 1.27.0
 
 replace github.com/localhandoff/handoff => ../
 
 require (
 	github.com/localhandoff/handoff v0.0.0
-	github.com/mattn/go-sqlite3 v1.14.53
-	github.com/redis/go-redis/v9 v9.24.0
+	github.com/mattn/go-sqlite3 v1.14.58
+	github.com/redis/go-redis/v9 v9.24.1
 	go.etcd.io/bbolt v1.5.1
 	golang.org/x/sys v0.51.0
 )

@@ -13,7 +13,7 @@ import (
 )
 
 // A pipeConn is a pipe that behaves, errors included, as a socket does. It is no
-// [os.File], because in Go 1.26 a read and a write at once race on a file's offset.
+// [os.File], because in Go 1.27 a read and a write at once race on a file's offset.
 type pipeConn struct {
 	pipe          windows.Handle
 	name          pipeAddr
