@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"testing"
+	"testing/synctest"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/test/testenv"
@@ -15,13 +15,20 @@ import (
 
 func TestNewIDsAreRisingUUIDs(t *testing.T) {
 	var previous handoff.ID
-	for range 10_000 {
-		id := handoff.NewID()
-		if parsed, err := uuid.Parse(string(id)); err != nil || parsed.Version() != 7 || id <= previous {
-			t.Fatalf("%s came after %s", id, previous)
+	rise := func(t *testing.T) {
+		for range 10_000 {
+			id := handoff.NewID()
+			parsed, err := uuid.Parse(string(id))
+			if version, variant := parsed[6]>>4, parsed[8]>>6; err != nil || version != 7 || variant != 2 || id <= previous {
+				t.Fatalf("%s came after %s", id, previous)
+			}
+			previous = id
 		}
-		previous = id
 	}
+	rise(t)
+	// A bubble's clock stands in the year 2000, as if it had been set back.
+	synctest.Test(t, rise)
+	rise(t)
 }
 
 func TestLenientLeavesTheOriginalStrict(t *testing.T) {

@@ -1,17 +1,5 @@
 package handoff
 
-import "github.com/google/uuid"
-
-// An ID names one operation of one sending app, across retries and restarts.
-// It is 1 to 255 bytes of UTF-8. IDs are stored and logged, so keep personal
-// data out of them.
-type ID string
-
-// NewID returns a UUIDv7. IDs that rise with time are the cheapest to store.
-func NewID() ID {
-	return ID(uuid.Must(uuid.NewV7()).String())
-}
-
 // A Kind names a type of operation, with payload P and result R. Both are
 // encoded as CBOR, by their `cbor` or `json` field tags. Unexported fields are
 // not sent. A type's MarshalCBOR, MarshalBinary or MarshalText is used, and its

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"uuid"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/google/uuid"
 
 	"github.com/localhandoff/handoff/internal/test/testenv"
 	"github.com/localhandoff/handoff/wire"
@@ -59,6 +59,7 @@ func TestValuesThatNeedCareArriveEqual(t *testing.T) {
 		"promoted methods, zero sibling":   event{Time: noon},
 		"methods that override":            meeting{noon, "Blue"},
 		"methods on a pointer receiver":    map[Level]Level{1: 2},
+		"the standard library's UUID":      hold(uuid.NewV7()),
 		"encoder alone that keeps it":      shout("A"),
 		"decoder alone that keeps it":      whisper("a"),
 		"decoder that fills an interface":  outcome{failure("failed")},
@@ -127,7 +128,7 @@ func TestWhatWouldArriveChangedIsRefusedWithItsPath(t *testing.T) {
 		{annotated{cbor.RawMessage{1}, "one"}, "Note", "embeds", "named field"},
 		{hold[any](event{noon, "Dentist"}), "V.Title", "embeds", "named field"},
 		{omitted{event{Title: "Dentist"}}, "Event.Title", "embeds", "named field"},
-		{ambiguous{noon, uuid.UUID{}}, "Time", "not used here", "named field"},
+		{ambiguous{Time: noon}, "Time", "not used here", "named field"},
 		{hold(maybeTime{}), "V", "panics", "named field"},
 		{hold(maybeTime{&noon}), "V", "panics", "named field"},
 

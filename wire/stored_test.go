@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"testing"
 	"time"
+	stduuid "uuid"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/google/uuid"
@@ -65,4 +66,17 @@ func TestStoredBytesStayTheSame(t *testing.T) {
 	pinned(t, shadowing{ID: 1}, "a162494401")
 	pinned(t, row{User: &User{1}, N: 2}, "820102")
 	pinned(t, struct{}{}, "a0")
+}
+
+func TestEitherUUIDTypeReadsTheOthersBytes(t *testing.T) {
+	standard, google := stduuid.UUID{1}, uuid.UUID{1}
+	pinned(t, standard, "7824"+hex.EncodeToString([]byte("01000000-0000-0000-0000-000000000000")))
+	var got struct {
+		Standard stduuid.UUID
+		Google   uuid.UUID
+	}
+	err := wire.UnmarshalStrict(encoded(t, map[string]any{"Standard": google, "Google": standard}), &got)
+	if err != nil || got.Standard != standard || got.Google != google {
+		t.Errorf("got %v, %v", got, err)
+	}
 }
