@@ -1,6 +1,7 @@
 package cborjson
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"io"
 	"math/big"
@@ -8,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/localhandoff/handoff/wire"
 )

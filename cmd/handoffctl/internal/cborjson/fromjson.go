@@ -4,6 +4,7 @@ package cborjson
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/localhandoff/handoff/wire"
 )

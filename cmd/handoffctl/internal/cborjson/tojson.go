@@ -2,6 +2,7 @@ package cborjson
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"math"
@@ -9,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/localhandoff/handoff/cmd/handoffctl/internal/safetext"
 	"github.com/localhandoff/handoff/wire"
