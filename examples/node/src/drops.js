@@ -1,5 +1,5 @@
 // The writing side of drop files: SPEC.md section 11. Every method runs within `Outbox.exclusive`.
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { readdir, rename, unlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { hasCode } from './errors.js'
@@ -90,7 +90,7 @@ export class Drops {
     }
 
     const data = Buffer.concat(frames)
-    const sum = createHash('sha256').update(data).digest('hex').slice(0, 32)
+    const sum = hash('sha256', data, 'hex').slice(0, 32)
     const prefix = join(this.#folder, this.#state.marks.outbox)
     await writeTemporary(`${prefix}-new.tmp`, [data])
     await rename(`${prefix}-new.tmp`, `${prefix}-${String(first.stamp).padStart(16, '0')}-${sum}.ops`)

@@ -1,7 +1,7 @@
 // An append-only file of blocks. Each commit is one block and one sync, so a crash can tear only the last block.
 //
 //   length (4 bytes) | mark (4) | the start of the body's SHA-256 (8) | body: a CBOR array of records
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { open, readFile, rename, rm } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { decode, encode } from 'cborg'
@@ -145,7 +145,7 @@ function mark(offset, length) {
 
 /** @param {Uint8Array} body */
 function checksum(body) {
-  return createHash('sha256').update(body).digest().subarray(0, 8)
+  return hash('sha256', body, 'buffer').subarray(0, 8)
 }
 
 /**

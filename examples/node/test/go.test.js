@@ -6,7 +6,6 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { after, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { Scene, adapter, build, run, seeded, until } from './support.js'
 
 const STOCKROOM = 'demo.stockroom'
@@ -85,7 +84,7 @@ test('with both sides killed at random, each operation runs once and in order', 
 test('the example runs', LIMIT, async (t) => {
   const scene = new Scene(t, STOCKROOM)
   scene.spawn(demo, 'receiver')
-  const example = fileURLToPath(new URL('../example.js', import.meta.url))
+  const example = join(import.meta.dirname, '../example.js')
   await until(async () => {
     const { stdout } = await run(process.execPath, [example], { env: { ...process.env, HANDOFF_DIR: scene.root } })
     return stdout.startsWith('accepted { count: ')

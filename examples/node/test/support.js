@@ -6,13 +6,12 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { FrameReader, encodeFrame } from '../src/frames.js'
 import { openSender } from '../src/index.js'
 
-export const repository = fileURLToPath(new URL('../../..', import.meta.url))
-export const adapter = fileURLToPath(new URL('../adapter.js', import.meta.url))
+export const repository = join(import.meta.dirname, '../../..')
+export const adapter = join(import.meta.dirname, '../adapter.js')
 export const run = promisify(execFile)
 export const unixOnly = { skip: process.platform === 'win32' }
 
