@@ -37,9 +37,9 @@ func TestMain(m *testing.M) {
 	case "go":
 		sure(goadapter.Serve(os.Stdin, os.Stdout))
 	case "receiver":
-		sure(server.Serve((&modelReceiver{model: model{fault: fault, server: server}}).handle))
+		sure(server.Serve((&modelReceiver{fault: fault, server: server}).handle))
 	case "sender", "plain":
-		sure(server.Serve((&modelSender{model: model{fault: fault}, plain: kind == "plain"}).handle))
+		sure(server.Serve((&modelSender{fault: fault, plain: kind == "plain"}).handle))
 	case "print":
 		fmt.Fprintln(os.Stderr, "\x1b[2Jlast words")
 		fmt.Print(fault)

@@ -185,7 +185,7 @@ func (s tagSet) MarshalText() (text []byte, _ error) {
 
 func (s *tagSet) UnmarshalText(text []byte) error {
 	*s = tagSet{map[string]bool{}, true}
-	for _, member := range strings.Fields(string(text)) {
+	for member := range strings.FieldsSeq(string(text)) {
 		s.members[member] = true
 	}
 	return nil

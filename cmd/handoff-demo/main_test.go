@@ -61,7 +61,7 @@ func TestTour(t *testing.T) {
 
 func TestTourFailsIfTheCountsDiffer(t *testing.T) {
 	useTemp(t)
-	tour := &tour{stage: stage{timeline: newTimeline(io.Discard)}}
+	tour := &tour{timeline: newTimeline(io.Discard)}
 	testenv.Must(t, tour.open(t.Context()))
 	defer func() { testenv.Must(t, tour.close()) }()
 	tour.openStockroom()

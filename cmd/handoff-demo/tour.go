@@ -32,7 +32,7 @@ type tour struct {
 func runTour(ctx context.Context, stdout io.Writer) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, tourLimit, errors.New("it is stuck"))
 	defer cancel()
-	t := &tour{stage: stage{timeline: newTimeline(stdout)}}
+	t := &tour{timeline: newTimeline(stdout)}
 	defer func() { err = errors.Join(err, t.close()) }()
 	if err := t.open(ctx); err != nil {
 		return err

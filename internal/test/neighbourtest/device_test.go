@@ -101,7 +101,7 @@ func TestAppsWithDifferentEnvironmentsMeet(t *testing.T) {
 		differentApp := func() app {
 			a, own := newApp(t), shortDir(t)
 			a.root, a.env = "", []string{"HOME=" + home, "LOCALAPPDATA=" + home}
-			for _, name := range strings.Fields("TMPDIR TMP TEMP XDG_RUNTIME_DIR XDG_STATE_HOME XDG_DATA_HOME XDG_CONFIG_HOME XDG_CACHE_HOME") {
+			for name := range strings.FieldsSeq("TMPDIR TMP TEMP XDG_RUNTIME_DIR XDG_STATE_HOME XDG_DATA_HOME XDG_CONFIG_HOME XDG_CACHE_HOME") {
 				a.env = append(a.env, name+"="+own)
 			}
 			return a

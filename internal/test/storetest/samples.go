@@ -74,7 +74,7 @@ func hasRecord(tx store.InboxTx, id string) bool {
 }
 
 func newOperation(id string, payload []byte) *rules.Operation {
-	return &rules.Operation{Op: wire.Op{ID: id, Kind: "kind", Payload: payload}, Fingerprint: fingerprint(id)}
+	return &rules.Operation{ID: id, Kind: "kind", Payload: payload, Fingerprint: fingerprint(id)}
 }
 
 func newOperations(ids ...string) (ops []*rules.Operation) {
