@@ -23,7 +23,7 @@ export class Link {
     this.#socket = socket
     this.#notify = notify
     const reader = new FrameReader()
-    socket.on('data', (chunk) => {
+    socket.on('data', (/** @type {Buffer} */ chunk) => {
       try {
         if (!this.failure) for (const message of reader.read(chunk)) this.#accept(message)
       } catch (error) {
