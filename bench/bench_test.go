@@ -19,7 +19,7 @@ func failureOf(fn func()) (err error) {
 }
 
 func TestARunIsCheckedAgainstTheStore(t *testing.T) {
-	b := &bench{options: options{work: t.TempDir()}, ctx: t.Context(), built: map[string]string{}}
+	b := &bench{work: t.TempDir(), ctx: t.Context(), built: map[string]string{}}
 	r := b.newRun(handoffWith("ordered"))
 	defer r.close()
 	r.open()

@@ -54,7 +54,7 @@ type run struct {
 }
 
 func (b *bench) newRun(c contender) *run {
-	r := &run{contender: c, path: b.program(c.program), Setup: worker.Setup{IDs: c.ids, Dir: must(os.MkdirTemp(b.work, "run"))}}
+	r := &run{contender: c, path: b.program(c.program), IDs: c.ids, Dir: must(os.MkdirTemp(b.work, "run"))}
 	r.ctx, r.cancel = context.WithTimeout(b.ctx, runLimit)
 	return r
 }

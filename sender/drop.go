@@ -169,7 +169,7 @@ func (d *dropper) publish(hello *wire.Hello, after uint64, ops []*wire.Op) (rule
 		d.folder.stale = true // it may be there all the same
 		return rules.DropNote{}, fmt.Errorf("leaving work for %s: %w", d.outbox.to, err)
 	}
-	note := rules.DropNote{Span: rules.Span{After: after, Last: ops[len(ops)-1].Stamp}, Name: file.Name, Size: file.Size}
+	note := rules.DropNote{After: after, Last: ops[len(ops)-1].Stamp, Name: file.Name, Size: file.Size}
 	d.folder.strays[note.Name] = note
 	return note, nil
 }

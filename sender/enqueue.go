@@ -129,14 +129,13 @@ func prepare[P, R any](kind handoff.Kind[P, R], payload P, options *Option, inde
 	if err != nil {
 		return nil, fmt.Errorf("the payload: %w", err)
 	}
-	op := &rules.Operation{Op: wire.Op{
+	op := &rules.Operation{
 		ID:        string(options.idOf(index)),
 		Kind:      kind.Name(),
 		Payload:   encoded,
 		Resource:  options.resource,
 		IfVersion: options.ifVersion,
-		Deadline:  options.deadline,
-	}}
+		Deadline:  options.deadline}
 	op.Fingerprint = rules.FingerprintOf(&op.Op)
 	return op, wire.Check(&op.Op)
 }

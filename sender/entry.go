@@ -101,7 +101,7 @@ func (o *outbox) read(id handoff.ID) (op *rules.Operation, err error) {
 		if err != nil {
 			return err
 		}
-		op = &rules.Operation{Op: wire.Op{ID: string(id), Kind: entry.Kind, Stamp: entry.Stamp}, Result: entry.Result}
+		op = &rules.Operation{ID: string(id), Kind: entry.Kind, Stamp: entry.Stamp, Result: entry.Result}
 		switch {
 		case entry.Result == nil:
 			for pending := range tx.Unsettled(rules.Span{After: entry.Stamp - 1, Last: entry.Stamp}) {

@@ -113,7 +113,8 @@ func TestLongListingsAllowCallsInTheLoop(t *testing.T) {
 	lines := numberedLines(30, 100<<10)
 	w.Must(rig.ErrOf(sender.EnqueueAll(w.Ctx, s, rig.Write, lines)))
 	wantListed(w, s.Pending(), lines...)
-	for entry := range s.Pending() {
+	for entry, err := range s.Pending() {
+		w.Must(err)
 		w.Must(s.Cancel(w.Ctx, entry.ID))
 		break
 	}
@@ -121,7 +122,8 @@ func TestLongListingsAllowCallsInTheLoop(t *testing.T) {
 	w.Start()
 	w.Must(s.Flush(w.Ctx))
 	wantRefused(w, s, append(lines[:1:1], lines...)...)
-	for entry := range s.Refused() {
+	for entry, err := range s.Refused() {
+		w.Must(err)
 		w.Must(s.Dismiss(w.Ctx, entry.ID))
 	}
 	wantRefused(w, s)

@@ -246,7 +246,7 @@ func TestWhatIsHeldForAnAbsentOnResultStaysWithinTheCap(t *testing.T) {
 			w.Start()
 			// launch has a program without the callback enqueue the letters, and returns those whose payloads are kept.
 			launch := func(letters string) (kept string) {
-				for _, letter := range strings.Split(letters, "") {
+				for letter := range strings.SplitSeq(letters, "") {
 					s := w.Sender(inDB(d.db), limit)
 					id := w.Enqueue(s, letter, sender.WithID(handoff.ID(letter))).ID()
 					w.Must(s.Flush(w.Ctx))

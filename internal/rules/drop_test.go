@@ -9,7 +9,7 @@ import (
 )
 
 func note(after, last uint64, size int64) rules.DropNote {
-	return rules.DropNote{Span: rules.Span{After: after, Last: last}, Size: size}
+	return rules.DropNote{After: after, Last: last, Size: size}
 }
 
 var twoFiles = []rules.DropNote{note(0, 10, 100), note(10, 20, 200)}

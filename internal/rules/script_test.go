@@ -32,7 +32,7 @@ func reopened(t *testing.T, count uint64) *script {
 }
 
 func numbered(stamp uint64, size int) *rules.Operation {
-	return &rules.Operation{Op: wire.Op{ID: fmt.Sprint(stamp), Stamp: stamp, After: stamp - 1, Payload: make([]byte, size)}}
+	return &rules.Operation{ID: fmt.Sprint(stamp), Stamp: stamp, After: stamp - 1, Payload: make([]byte, size)}
 }
 
 func (s *script) pass(d time.Duration) { s.now = s.now.Add(d) }

@@ -25,7 +25,7 @@ func TestEnqueue(t *testing.T) {
 		{"S7 the receiver's last is", 200, 300, 301},
 	} {
 		state := rules.State{Last: c.last, Floor: c.floor}
-		op := &rules.Operation{Op: wire.Op{Payload: make([]byte, 5)}}
+		op := &rules.Operation{Payload: make([]byte, 5)}
 		state.Enqueue(op, time.UnixMicro(100))
 		equal(t, c.name, op.Stamp, c.want)
 		equal(t, c.name+": S8 after", op.After, c.last)
@@ -35,11 +35,11 @@ func TestEnqueue(t *testing.T) {
 
 func TestS10FinishSettlesTheOldestOperation(t *testing.T) {
 	state := rules.State{Last: 20, Enqueued: 2, Bytes: 12}
-	state.Finish(&rules.Operation{Op: wire.Op{Stamp: 10, Payload: make([]byte, 5)}, Result: accepted}, false, false)
+	state.Finish(&rules.Operation{Stamp: 10, Payload: make([]byte, 5), Result: accepted}, false, false)
 	equal(t, "settled", state.Settled, 10)
 	equal(t, "what is left", state.Unfinished(), rules.Tally{Count: 1, Bytes: 7})
 
-	state.Finish(&rules.Operation{Op: wire.Op{Stamp: 20}, StandIn: true, Result: rejected}, false, false)
+	state.Finish(&rules.Operation{Stamp: 20, StandIn: true, Result: rejected}, false, false)
 	equal(t, "what is left after a stand-in of unknown size", state.Unfinished(), rules.Tally{})
 }
 
@@ -63,7 +63,7 @@ func TestS4FinishHoldsWhatTheAppHasYetToHear(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			state := rules.State{Watched: c.watched}
-			op := &rules.Operation{Op: wire.Op{Payload: make([]byte, 5)}}
+			op := &rules.Operation{Payload: make([]byte, 5)}
 			state.Enqueue(op, noon)
 			op.Result = c.result
 			equal(t, "hold", state.Finish(op, c.told, c.hasOnResult), c.hold)
@@ -108,7 +108,7 @@ func TestWatchingStopsOncePendingAndUnseenWorkPassTheCap(t *testing.T) {
 }
 
 func TestATallyCountsOperationsAndTheirPayloads(t *testing.T) {
-	op := &rules.Operation{Op: wire.Op{Payload: make([]byte, 5)}}
+	op := &rules.Operation{Payload: make([]byte, 5)}
 	three := rules.TallyOf([]*rules.Operation{op, op, op})
 	equal(t, "three less one", three.Minus(rules.Tally{Count: 1, Bytes: 5}), rules.Tally{Count: 2, Bytes: 10})
 }

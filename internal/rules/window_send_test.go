@@ -149,7 +149,7 @@ func TestS1AStandInIsRejectedOrElseItsOutcomeIsNotKnown(t *testing.T) {
 		wire.Forgotten: wire.Forgotten,
 	} {
 		s := reopened(t, 1)
-		s.load(&rules.Operation{Op: wire.Op{ID: "1", Stamp: 1, Cancel: true}, StandIn: true})
+		s.load(&rules.Operation{ID: "1", Stamp: 1, Cancel: true, StandIn: true})
 		s.sends("1!")
 		result := s.take(wire.Result{ID: "1", Status: answer}).Result
 		equal(t, "the status after "+string(answer), result.Status, want)

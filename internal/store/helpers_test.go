@@ -32,7 +32,7 @@ type setup struct {
 
 func ownFile(t *testing.T) setup {
 	path := filepath.Join(t.TempDir(), "store.db")
-	return setup{Options: bolt.Options{Path: path, Now: time.Now, Log: slog.New(slog.DiscardHandler)}}
+	return setup{Path: path, Now: time.Now, Log: slog.New(slog.DiscardHandler)}
 }
 
 func appsDB(t *testing.T, options *bbolt.Options) setup {

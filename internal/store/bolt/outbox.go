@@ -197,7 +197,7 @@ func (t outboxTx) DropNotes() (notes []rules.DropNote) {
 	for key, row := range t.rows(metaTable).withPrefix(dropNotePrefix) {
 		last := binary.BigEndian.Uint64(bytes.TrimPrefix(key, dropNotePrefix))
 		f := fields{row}
-		notes = append(notes, rules.DropNote{Span: rules.Span{After: f.uint(), Last: last}, Size: int64(f.uint()), Name: f.text()})
+		notes = append(notes, rules.DropNote{After: f.uint(), Last: last, Size: int64(f.uint()), Name: f.text()})
 	}
 	return notes
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/localhandoff/handoff/internal/rules"
-	"github.com/localhandoff/handoff/wire"
 )
 
 const (
@@ -44,10 +43,9 @@ func appendOperation(row []byte, op *rules.Operation) []byte {
 
 func readOperation(stamp uint64, row []byte) *rules.Operation {
 	f := fields{row}
-	return &rules.Operation{Op: wire.Op{
+	return &rules.Operation{
 		Stamp: stamp, After: f.uint(), ID: f.text(), Kind: f.text(), Resource: f.text(),
-		IfVersion: f.optional(), Deadline: f.optional(), Payload: bytes.Clone(f.bytes()),
-	}}
+		IfVersion: f.optional(), Deadline: f.optional(), Payload: bytes.Clone(f.bytes())}
 }
 
 // frameSeed ties checksums to the outbox, so that nothing in a payload can pass for a frame.
@@ -178,7 +176,7 @@ func (t outboxTx) standIns(span rules.Span) (ops []*rules.Operation) {
 	}
 	for id, row := range t.ledger().from(nil) {
 		if entry := readEntry("", row); entry.Stamp > span.After && entry.Stamp <= span.Last {
-			ops = append(ops, &rules.Operation{Op: wire.Op{ID: string(id), Kind: entry.Kind, Stamp: entry.Stamp}, StandIn: true})
+			ops = append(ops, &rules.Operation{ID: string(id), Kind: entry.Kind, Stamp: entry.Stamp, StandIn: true})
 		}
 	}
 	slices.SortFunc(ops, func(a, b *rules.Operation) int { return cmp.Compare(a.Stamp, b.Stamp) })
