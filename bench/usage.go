@@ -45,7 +45,7 @@ func (b *bench) idle() string {
 	t := newTable("Connected and idle", "Resident, MiB", "Not backed by a file, MiB", "Thread wake-ups/s: sender", "receiver", "Target")
 	watch := func(when string, limit float64, target string) {
 		time.Sleep(time.Second)
-		length := max(time.Duration(b.scale*float64(20*time.Second)), 2*time.Second)
+		length := max(time.Duration(b.scale*float64(130*time.Second)), 2*time.Second)
 		sender, receiver := r.sender.switches(), r.receiver.switches()
 		time.Sleep(length)
 		sender, receiver = (r.sender.switches()-sender)/length.Seconds(), (r.receiver.switches()-receiver)/length.Seconds()

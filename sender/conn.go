@@ -36,7 +36,7 @@ func (c *connection) greet(ctx context.Context, hello *wire.Hello) error {
 	c.settled = hello.Settled
 	first, err := c.link.Greeting(wire.MaxFrame)
 	if breach, ok := errors.AsType[*wire.Error](err); ok && breach.Code == wire.Timeout {
-		return fmt.Errorf("%w; has it called Serve, or is a handler stuck?", err)
+		return fmt.Errorf("%w; has it called Serve, or are all its connections in use?", err)
 	}
 	if err != nil {
 		return err

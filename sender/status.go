@@ -15,7 +15,8 @@ import (
 type Status struct {
 	Connected bool
 	// Err is why the sender is not connected, or nil before its first attempt has
-	// ended. It matches [handoff.ErrNotRunning] if the receiver could be started.
+	// ended. It matches [handoff.ErrNotRunning] if the receiver could be started. A sender
+	// that a crowded receiver has closed to make room stays away until it has work.
 	Err error
 
 	Pending int // operations with no final answer
