@@ -26,7 +26,7 @@ func TestExternalHandlersHoldUpNoOtherDropFiles(t *testing.T) {
 			tries := filepath.Join(w.Endpoint().Dir(), "tries")
 			w.Must(os.Mkdir(tries, 0o700))
 			for i := range outboxes {
-				name := place(w, byte(i+1), ".ops", ofKind(dialog, chain(fmt.Sprint(i), 1, 1, 512<<10)))
+				name := place(w, byte(i+1), ".ops", ofKind(dialog, chain(fmt.Sprint(i), 1, 1, 900<<10)))
 				w.Must(os.WriteFile(filepath.Join(tries, name), make([]byte, deaths), 0o600))
 			}
 			w.Serve(r)
