@@ -13,7 +13,6 @@ import (
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
-	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -111,8 +110,4 @@ func crowdFolder(w *rig.World) {
 	for stamp := range uint64(crowdedFolder) {
 		place(w, 255, ".bad", chain("other", stamp+1, 1, 0))
 	}
-}
-
-func named(i int) func(*sender.Config) {
-	return func(c *sender.Config) { c.Name = fmt.Sprint("sender", i) }
 }

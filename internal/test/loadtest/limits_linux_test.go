@@ -39,6 +39,10 @@ func setLimit(w *rig.World, resource int, value uint64) (restore func()) {
 	return func() { w.Must(syscall.Setrlimit(resource, &old)) }
 }
 
+func named(i int) func(*sender.Config) {
+	return func(c *sender.Config) { c.Name = fmt.Sprint("sender", i) }
+}
+
 // places is the cap on the connections of a receiver that has 256 descriptors.
 const places = 64
 
