@@ -66,7 +66,7 @@ type connections struct {
 	places map[*place]bool
 	freed  wait.Signal
 
-	roomWanted atomic.Bool // one waits, and none has begun to leave for it
+	roomWanted atomic.Bool // one waits and none is idle, so the next that can should give way
 }
 
 func newConnections(log *slog.Logger) *connections {
@@ -83,7 +83,7 @@ func newConnections(log *slog.Logger) *connections {
 func (cs *connections) admit(ctx context.Context, hasHungUp func() bool) *place {
 	defer cs.roomWanted.Store(false)
 	var alarm wait.Alarm
-	for first := true; ; first = false {
+	for {
 		if p := cs.freePlace(); p != nil {
 			return p
 		}
@@ -92,13 +92,11 @@ func (cs *connections) admit(ctx context.Context, hasHungUp func() bool) *place 
 		}
 		cs.logFull()
 		idle := cs.longestIdle()
-		switch {
-		case idle != nil && (first || cs.roomWanted.Swap(false)):
+		cs.roomWanted.Store(idle == nil)
+		if idle != nil {
 			idle.mustLeave.Raise()
-		case first:
-			cs.roomWanted.Store(true)
 		}
-		alarm.Wait(ctx, cs.freed, time.Now().Add(leastIdle/4))
+		alarm.Wait(ctx, cs.freed, time.Now().Add(leastIdle/2))
 	}
 }
 

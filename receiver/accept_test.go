@@ -25,6 +25,7 @@ func arrive(t *testing.T, cs *connections) <-chan *place {
 	admitted := make(chan *place, 1)
 	go func() { admitted <- cs.admit(t.Context(), stays) }()
 	time.Sleep(time.Second)
+	synctest.Wait()
 	return admitted
 }
 

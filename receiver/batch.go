@@ -33,12 +33,8 @@ func (b *batch) Apply() {
 
 // Prune removes records that are old and that no sender can still ask for (P3, P4).
 func (b *batch) Prune(cursor []byte, limit int, cutoff uint64) (next []byte, removed int) {
-	type outbox struct {
-		from string
-		id   rules.OutboxID
-	}
-	known := map[outbox]*rules.Marks{}
-	marksOf := func(o outbox) *rules.Marks {
+	known := map[outboxKey]*rules.Marks{}
+	marksOf := func(o outboxKey) *rules.Marks {
 		if known[o] == nil {
 			known[o] = new(b.Tx.Marks(o.from, o.id))
 		}
@@ -47,13 +43,13 @@ func (b *batch) Prune(cursor []byte, limit int, cutoff uint64) (next []byte, rem
 
 	var prunable []rules.Key
 	next = b.Tx.ScanRecords(cursor, limit, func(key rules.Key, record *rules.Record) {
-		settled := func(id rules.OutboxID) uint64 { return marksOf(outbox{key.From, id}).Settled }
+		settled := func(id rules.OutboxID) uint64 { return marksOf(outboxKey{key.From, id}).Settled }
 		if !record.Prunable(cutoff, settled) {
 			return
 		}
 		prunable = append(prunable, key)
 		for _, origin := range record.Answered {
-			marksOf(outbox{key.From, origin.Outbox}).Prune(origin.Stamp)
+			marksOf(outboxKey{key.From, origin.Outbox}).Prune(origin.Stamp)
 		}
 	})
 	for _, key := range prunable {

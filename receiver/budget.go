@@ -27,6 +27,9 @@ const (
 	largePoolBytes  = 52 << 20
 )
 
+// messageOverhead is roughly what a message costs in memory beyond its frame.
+const messageOverhead = 400
+
 type budget struct {
 	ahead         atomic.Int64
 	medium, large *semaphore.Weighted
@@ -43,75 +46,68 @@ type share struct {
 
 	mu     sync.Mutex
 	held   int
-	waited int // the part of held that was waited for
+	pooled int // the part of held for which it waited at a pool
 }
 
-// A grant is the room for a run of frames.
-type grant struct {
-	size   int
-	waited int                 // the size of the first frame, if that waited its turn
+// A room is what has been taken for a run of frames.
+type room struct {
+	bytes  int
+	pooled int                 // the first frame's bytes, if that waited at a pool
 	pool   *semaphore.Weighted // at which it did, until leavePool
 }
 
 func (b *budget) newShare() *share { return &share{budget: b, released: wait.NewSignal()} }
 
 // take waits until there is room for a frame, or ctx ends.
-func (s *share) take(ctx context.Context, size int) (g grant, err error) {
-	for !s.tryExtend(&g, size) {
+func (s *share) take(ctx context.Context, frameSize int) (r room, err error) {
+	for !s.tryTake(&r, frameSize) {
 		if s.isEmpty() {
-			return s.waitAtPool(ctx, size)
+			return s.waitAtPool(ctx, frameSize+messageOverhead)
 		}
 		if !s.released.Wait(ctx) {
-			return g, ctx.Err()
+			return r, ctx.Err()
 		}
 	}
-	return g, nil
+	return r, nil
 }
 
-func (s *share) waitAtPool(ctx context.Context, size int) (grant, error) {
+func (s *share) waitAtPool(ctx context.Context, bytes int) (room, error) {
 	pool := s.budget.medium
-	if size > aheadBytes {
+	if bytes > aheadBytes {
 		pool = s.budget.large
 	}
-	if err := pool.Acquire(ctx, int64(size)); err != nil {
-		return grant{}, err
+	if err := pool.Acquire(ctx, int64(bytes)); err != nil {
+		return room{}, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.change(size, size)
-	return grant{size: size, waited: size, pool: pool}, nil
+	s.change(bytes, bytes)
+	return room{bytes: bytes, pooled: bytes, pool: pool}, nil
 }
 
-// tryExtend adds a frame to a grant, if there is room for it now.
-func (s *share) tryExtend(g *grant, size int) bool {
+// tryTake enlarges r by a frame, unless that would mean waiting.
+func (s *share) tryTake(r *room, frameSize int) bool {
+	bytes := frameSize + messageOverhead
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held+size > aheadBytes {
+	if s.held+bytes > aheadBytes {
 		return false
 	}
-	if overdrawn := s.change(size, 0); overdrawn {
-		s.change(-size, 0)
+	if overdrawn := s.change(bytes, 0); overdrawn {
+		s.change(-bytes, 0)
 		return false
 	}
-	g.size += size
+	r.bytes += bytes
 	return true
 }
 
-// extend adds bytes that are in memory already.
-func (s *share) extend(g *grant, size int) {
+// release follows the answers to the frames in r.
+func (s *share) release(r *room) {
+	r.leavePool()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.change(size, 0)
-	g.size += size
-}
-
-// release follows the answers to a grant's frames.
-func (s *share) release(g *grant) {
-	g.leavePool()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.change(-g.size, -g.waited)
-	*g = grant{}
+	s.change(-r.bytes, -r.pooled)
+	*r = room{}
 	s.released.Raise()
 }
 
@@ -123,21 +119,21 @@ func (s *share) isEmpty() bool {
 
 // change keeps the pool for reading ahead up to date. It reports whether the share has
 // just taken more from that than it has.
-func (s *share) change(held, waited int) (overdrawn bool) {
+func (s *share) change(held, pooled int) (overdrawn bool) {
 	before := s.readAhead()
 	s.held += held
-	s.waited += waited
+	s.pooled += pooled
 	more := s.readAhead() - before
 	return s.budget.ahead.Add(int64(more)) > aheadPoolBytes && more > 0
 }
 
-func (s *share) readAhead() int { return max(s.held-s.waited-freeBytes, 0) }
+func (s *share) readAhead() int { return max(s.held-s.pooled-freeBytes, 0) }
 
 // leavePool lets the next in line in. It comes once the first frame is answered, or counts
 // toward [externalBytes], so that nobody waits at a pool for an external handler.
-func (g *grant) leavePool() {
-	if g.pool != nil {
-		g.pool.Release(int64(g.waited))
-		g.pool = nil
+func (r *room) leavePool() {
+	if r.pool != nil {
+		r.pool.Release(int64(r.pooled))
+		r.pool = nil
 	}
 }

@@ -15,15 +15,15 @@ const largest = 16 << 20
 // A taker is a stream that has asked for room.
 type taker struct {
 	*share
-	grant
+	room
 	got bool
 }
 
 func startTaking(ctx context.Context, s *share, size int) *taker {
 	t := &taker{share: s}
 	go func() {
-		g, err := s.take(ctx, size)
-		t.grant, t.got = g, err == nil
+		g, err := s.take(ctx, size-messageOverhead)
+		t.room, t.got = g, err == nil
 	}()
 	synctest.Wait()
 	return t
@@ -74,7 +74,7 @@ func TestReadingAheadIsBoundedAndKeepsNobodyOut(t *testing.T) {
 		var last taker
 		for range streams {
 			last = taker{share: b.newShare()}
-			for last.tryExtend(&last.grant, frame) {
+			for last.tryTake(&last.room, frame-messageOverhead) {
 				total += frame
 			}
 		}
@@ -88,7 +88,7 @@ func TestReadingAheadIsBoundedAndKeepsNobodyOut(t *testing.T) {
 		if next.hasRoom() {
 			t.Fatal("a frame that is not its stream's first took room at a pool")
 		}
-		last.release(&last.grant)
+		last.release(&last.room)
 		if !next.hasRoom() {
 			t.Fatal("it still waits, though it is the first now")
 		}
@@ -100,9 +100,11 @@ func TestSmallerExternalPayloadsDoNotStarveALargeOne(t *testing.T) {
 	now := time.Now()
 	medium, large := &wire.Op{Payload: make([]byte, 8<<20)}, &wire.Op{Payload: make([]byte, largest)}
 	starts := func(id string, op *wire.Op) bool {
-		fits := e.askForRoom(rules.Key{ID: id}, op, now)
+		fits := e.hasRoomFor(rules.Key{ID: id}, op, now)
 		if fits {
 			e.start(rules.Key{ID: id}, op)
+		} else {
+			e.claimRoom(rules.Key{ID: id}, op, now)
 		}
 		return fits
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/link"
@@ -11,13 +12,10 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// messageOverhead is roughly what a message costs in memory beyond its frame.
-const messageOverhead = 400
-
 // A burst is the messages that one read brought, and the room that they take.
 type burst struct {
 	messages []hashed
-	grant
+	room     room
 }
 
 // A connection has a goroutine that reads, parses and hashes, and one that steps
@@ -30,6 +28,8 @@ type connection struct {
 	share   *share
 	bursts  chan burst
 	readErr error // set before bursts is closed
+
+	answering time.Time // when work on the bursts in hand began
 }
 
 // converse runs a connection, and gives up its place.
@@ -53,8 +53,8 @@ func (r *Receiver) converse(conn *endpoint.Conn, place *place) {
 	if s != nil {
 		defer s.end() // last, since it may wait for the write lock
 	}
-	if err == nil {
-		err = c.serve(s)
+	for err == nil {
+		err = c.answerNext(s)
 	}
 	if failure := r.inbox.store.Err(); failure != nil {
 		err = wire.Errorf(wire.Unavailable, "%v", failure)
@@ -67,7 +67,7 @@ func (r *Receiver) converse(conn *endpoint.Conn, place *place) {
 	cancel()
 	c.link.Close(err)
 	for b := range c.bursts { // waits for the reader
-		c.share.release(&b.grant)
+		c.share.release(&b.room)
 	}
 	place.leave()
 }
@@ -90,14 +90,13 @@ func (c *connection) read(ctx context.Context) error {
 		}
 		c.place.burstBegins()
 		var b burst
-		if !c.share.tryExtend(&b.grant, size) {
-			c.hangUp.during(ctx, func() { b.grant, err = c.share.take(ctx, size) })
+		if !c.share.tryTake(&b.room, size) {
+			c.hangUp.during(ctx, func() { b.room, err = c.share.take(ctx, size) })
 		}
 		if err != nil {
 			return err
 		}
-		more, err := c.readBurst(&b)
-		c.share.extend(&b.grant, more+len(b.messages)*messageOverhead)
+		err = c.readBurst(&b)
 		select {
 		case c.bursts <- b:
 		default:
@@ -109,22 +108,21 @@ func (c *connection) read(ctx context.Context) error {
 	}
 }
 
-// readBurst reads the next frame, and those that have arrived with it. It returns the size of the latter.
-func (c *connection) readBurst(b *burst) (more int, err error) {
+// readBurst reads the next frame, and those that have arrived with it, as far as there is room.
+func (c *connection) readBurst(b *burst) error {
 	for {
 		m, err := c.link.Read()
 		if err != nil {
-			return more, err
+			return err
 		}
 		b.messages = append(b.messages, hash(m))
 		if !c.link.Ready() {
-			return more, nil
+			return nil
 		}
 		size, err := c.link.Size()
-		if err != nil {
-			return more, err
+		if err != nil || !c.share.tryTake(&b.room, size) {
+			return err
 		}
-		more += size
 	}
 }
 
@@ -158,21 +156,11 @@ func (c *connection) greet(r *Receiver) (*stream, error) {
 	}
 	s.pid = c.pid
 	if s.hasOutbox { // any other sender might never send its operations again
-		s.withdrawn = c.hangUp.hasSeenHangUp
+		s.withdrawn = func() bool { return c.hangUp.withdraws(c.answering) }
 		s.hungUp = c.hangUp.hungUp
 	}
+	s.settleLater()
 	return s, c.link.Send(welcome)
-}
-
-func (c *connection) serve(s *stream) (err error) {
-	if s.settled > s.marks.Settled {
-		s.add([]hashed{hash(&wire.Settle{UpTo: s.settled})})
-		err = c.answer(s, new(grant))
-	}
-	for err == nil {
-		err = c.answerNext(s)
-	}
-	return err
 }
 
 // answerNext waits for a burst, and answers all that have come by then.
@@ -181,20 +169,20 @@ func (c *connection) answerNext(s *stream) error {
 	if err != nil {
 		return err
 	}
-	room := b.grant
-	defer c.share.release(&room)
+	defer c.share.release(&b.room)
 	count := 1
 	for ; len(c.bursts) > 0; count++ {
 		more := <-c.bursts
 		b.messages = append(b.messages, more.messages...)
-		room.size += more.size // only one that came to an empty share can have waited
+		b.room.bytes += more.room.bytes // only one that came to an empty share can have waited
 	}
 	defer c.place.answered(count)
+	c.answering = time.Now()
 	s.add(b.messages)
-	return c.answer(s, &room)
+	return c.answer(s, &b.room)
 }
 
-func (c *connection) answer(s *stream, room *grant) error {
+func (c *connection) answer(s *stream, room *room) error {
 	defer s.rest()
 	for !s.isEmpty() {
 		if err := s.inbox.life.Err(); err != nil {

@@ -142,6 +142,9 @@ func (d *decider) decideOperation(r *request) {
 	d.decision = rules.Decide(&d.facts)
 	switch d.decision.Next {
 	case rules.SendAnswer:
+		if d.facts.NoMemory && d.decision.Answer.Status == wire.Retry {
+			d.stream.inbox.externals.claimRoom(d.stream.keyOf(r.op.ID), r.op, d.facts.SystemTime)
+		}
 		d.carryOut(r, nil)
 	case rules.DecodePayload:
 		d.nextStage = needsDecoding

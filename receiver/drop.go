@@ -15,7 +15,7 @@ const (
 
 	// Anyone can ask for a listing, so each is followed by a pause that grows with the
 	// folder. Listing then takes a small, fixed share of the time.
-	pausePerFile = 200 * time.Microsecond
+	pausePerName = 200 * time.Microsecond
 	longestPause = 5 * time.Second
 )
 
@@ -43,9 +43,6 @@ func (s slots) use(fn func() error) error {
 	return fn()
 }
 
-// A listing has each outbox's files, in order.
-type listing map[rules.OutboxID][]endpoint.DropFile
-
 func (r *Receiver) watchDrops() {
 	d := &dropReader{
 		receiver:    r,
@@ -55,29 +52,27 @@ func (r *Receiver) watchDrops() {
 		queues:      map[rules.OutboxID]*dropQueue{},
 	}
 	defer d.workers.Wait()
-	found, pause := d.list()
+	listing := d.list()
 	d.tries.open(r.endpoint, d.descriptors, r.inbox.deaths.DiedInHandler)
-	d.startWorkers(found, nil)
-	for wait.Sleep(r.inbox.life, pause) && r.lookAtDrops.Wait(r.inbox.life) {
+	d.startWorkers(listing, nil)
+	for wait.Sleep(r.inbox.life, pauseAfter(listing)) && r.lookAtDrops.Wait(r.inbox.life) {
 		busy := d.passOverBusy()
-		found, pause = d.list()
-		d.startWorkers(found, busy)
+		listing = d.list()
+		d.startWorkers(listing, busy)
 	}
 }
 
-func (d *dropReader) list() (found listing, pause time.Duration) {
-	files, err := d.endpoint.Drops()
+func (d *dropReader) list() endpoint.Listing {
+	listing, err := d.endpoint.ListDrops()
 	if err != nil {
 		d.inbox.log.Warn("cannot read the drop folder", "error", err)
 		d.receiver.checkDue.Raise()
 	}
-	found = listing{}
-	for _, f := range files {
-		if !f.Bad {
-			found[f.Outbox] = append(found[f.Outbox], f)
-		}
-	}
-	return found, min(time.Duration(len(files))*pausePerFile, longestPause)
+	return listing
+}
+
+func pauseAfter(listing endpoint.Listing) time.Duration {
+	return min(time.Duration(listing.Names)*pausePerName, longestPause)
 }
 
 // passOverBusy comes before a listing, and returns the outboxes that have a worker. The
@@ -96,7 +91,13 @@ func (d *dropReader) passOverBusy() map[rules.OutboxID]bool {
 	return busy
 }
 
-func (d *dropReader) startWorkers(found listing, busy map[rules.OutboxID]bool) {
+func (d *dropReader) startWorkers(listing endpoint.Listing, busy map[rules.OutboxID]bool) {
+	found := map[rules.OutboxID][]endpoint.DropFile{}
+	for _, f := range listing.Files {
+		if !f.Bad {
+			found[f.Outbox] = append(found[f.Outbox], f)
+		}
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for outbox := range d.queues {
@@ -114,16 +115,16 @@ func (d *dropReader) startWorkers(found listing, busy map[rules.OutboxID]bool) {
 		q := d.queues[outbox]
 		q.busy = true
 		q.passedOver = false
-		d.workers.Go(func() { d.work(q, files) })
+		d.workers.Go(func() { d.work(q, files, !listing.Changed) })
 	}
 }
 
-func (d *dropReader) work(q *dropQueue, files []endpoint.DropFile) {
-	finished := q.finishAll(files)
+func (d *dropReader) work(q *dropQueue, files []endpoint.DropFile, noneMissing bool) {
+	listAgain := q.runAll(files, noneMissing)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	q.busy = false
-	if !finished || q.passedOver {
+	if listAgain || q.passedOver {
 		d.receiver.lookAtDrops.Raise()
 	}
 }

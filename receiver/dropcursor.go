@@ -54,7 +54,7 @@ func (c *dropCursor) readBurst(ctx context.Context, limit int) (b burst, starts 
 	if c.next.err != nil {
 		return b, nil, c.next.err
 	}
-	b.grant, err = c.share.take(ctx, c.next.size+messageOverhead)
+	b.room, err = c.share.take(ctx, c.next.size)
 	if err != nil {
 		return b, nil, err
 	}
@@ -70,7 +70,7 @@ func (c *dropCursor) readBurst(ctx context.Context, limit int) (b burst, starts 
 			}
 			b.messages = append(b.messages, hash(message))
 			starts = append(starts, start)
-			if c.next.err != nil || b.size >= limit || !c.share.tryExtend(&b.grant, c.next.size+messageOverhead) {
+			if c.next.err != nil || b.room.bytes >= limit || !c.share.tryTake(&b.room, c.next.size) {
 				return nil
 			}
 		}

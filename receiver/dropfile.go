@@ -73,8 +73,7 @@ func (r *dropRun) runBurst() (stop *wire.Result, err error) {
 		r.burstBytes = 1
 	}
 	b, starts, readErr := r.cursor.readBurst(s.inbox.life, r.burstBytes)
-	room := b.grant
-	defer r.cursor.share.release(&room)
+	defer r.cursor.share.release(&b.room)
 	defer s.rest()
 	for _, arrived := range b.messages {
 		r.lastStamp = max(r.lastStamp, arrived.message.(*wire.Op).Stamp)
@@ -87,18 +86,18 @@ func (r *dropRun) runBurst() (stop *wire.Result, err error) {
 			return nil, err
 		}
 		if len(answers) > 0 || s.stage() == callDue {
-			room.leavePool()
+			b.room.leavePool()
 		}
-		answered += len(answers)
-		if n := len(answers); n > 0 && !answers[n-1].Status.Final() {
+		if i := slices.IndexFunc(answers, func(a wire.Result) bool { return !a.Status.Final() }); i >= 0 {
 			s.discardUnstarted()
-			r.cursor.next = starts[answered-1]
+			r.cursor.next = starts[answered+i]
 			// Reading starts small again, or each wait would cost a whole burst.
 			r.burstBytes = 1
-			return new(answers[n-1]), nil
+			return new(answers[i]), nil
 		}
+		answered += len(answers)
 	}
-	r.burstBytes = min(2*room.size, dropBurstBytes)
+	r.burstBytes = min(2*b.room.bytes, dropBurstBytes)
 	return nil, readErr
 }
 

@@ -27,46 +27,69 @@ type dropQueue struct {
 
 	// Each worker leaves these to the next.
 	backoff wait.Backoff
-	blocked string          // the name of the file at which it stopped for that reason
-	foreign map[string]bool // the names of files of an unknown version
+	blocked string            // the name of the file at which it stopped for that reason
+	lastBad endpoint.DropFile // that it set aside
+	foreign map[string]bool   // the names of files of an unknown version
 }
 
 func newDropQueue(reader *dropReader) *dropQueue {
 	return &dropQueue{reader: reader, changed: wait.NewSignal(), foreign: map[string]bool{}}
 }
 
-// finishAll reports false if it stops at a file, and needs a new listing to go on.
-func (q *dropQueue) finishAll(files []endpoint.DropFile) bool {
+// runAll takes the files of a listing, which may lack some unless noneMissing is true.
+// It reports whether it has stopped at one, and needs a new listing to go on.
+func (q *dropQueue) runAll(files []endpoint.DropFile, noneMissing bool) (listAgain bool) {
 	d := q.reader
-	// A listing can miss a file that is being published. So a gap is believed only if a file
-	// that was blocked is the first in the next listing. It then blocks those that follow too.
-	afterGap := files[0].Name == q.blocked
+	// Only a listing that was begun after the answer shows that no earlier file is coming.
+	firstIsOrphan := noneMissing && files[0].Name == q.blocked
 	q.blocked = ""
-	for _, f := range files {
-		if q.foreign[f.Name] {
-			continue
-		}
-		err := q.run(f)
-		breach, malformed := errors.AsType[*wire.Error](err)
+	for i, f := range files {
+		var err error
 		switch {
-		case d.inbox.shuttingDown() || d.inbox.store.Err() != nil:
-			return true
-		case err == nil:
-			afterGap = false
-			err = d.descriptors.use(func() error { return d.endpoint.RemoveDrops(f) })
-		case malformed && breach.Code == wire.UnsupportedVersion:
-			q.foreign[f.Name] = true
-			d.inbox.log.Warn("leaving a drop file of an unknown version", "file", f.Name)
+		case q.foreign[f.Name]:
 			continue
-		case malformed || cannotRun(err) || afterGap && errors.Is(err, errBlocked):
-			err = q.setAside(f, err)
+		case i == 0 && firstIsOrphan:
+			err = q.setAside(f, errBlocked)
+		default:
+			err = q.finish(f)
+		}
+		if d.inbox.shuttingDown() || d.inbox.store.Err() != nil {
+			return false
 		}
 		if err != nil {
 			q.stopAt(f, err)
-			return false
+			return true
 		}
 	}
-	return true
+	return false
+}
+
+// finish runs a file. It returns nil once that is deleted, set aside or found to be foreign.
+func (q *dropQueue) finish(f endpoint.DropFile) error {
+	d := q.reader
+	err := q.run(f)
+	breach, malformed := errors.AsType[*wire.Error](err)
+	switch {
+	case err == nil:
+		return d.descriptors.use(func() error { return d.endpoint.RemoveDrops(f) })
+	case d.inbox.shuttingDown() || d.inbox.store.Err() != nil:
+		return err
+	case malformed && breach.Code == wire.UnsupportedVersion:
+		q.foreign[f.Name] = true
+		d.inbox.log.Warn("leaving a drop file of an unknown version", "file", f.Name)
+		return nil
+	case malformed || cannotRun(err):
+		return q.setAside(f, err)
+	case errors.Is(err, errBlocked) && q.followsBadFile(f):
+		return q.setAside(f, err)
+	}
+	return err
+}
+
+// followsBadFile spares the files behind one that was set aside a listing each. While that
+// one is still there, its sender has not dropped the missing work again (D3).
+func (q *dropQueue) followsBadFile(f endpoint.DropFile) bool {
+	return q.lastBad.Stamp < f.Stamp && q.reader.endpoint.HasDrop(q.lastBad)
 }
 
 func cannotRun(err error) bool {
@@ -128,5 +151,6 @@ func (q *dropQueue) setAside(f endpoint.DropFile, reason error) error {
 	d := q.reader
 	d.inbox.log.Warn("setting a drop file aside; its sender will send the operations again", "file", f.Name, "reason", reason)
 	d.tries.clear(f)
+	q.lastBad = f.AsBad()
 	return d.descriptors.use(func() error { return d.endpoint.MarkBad(f) })
 }

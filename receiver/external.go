@@ -36,24 +36,32 @@ type claim struct {
 	until time.Time
 }
 
+func (c *claim) keepsOut(key rules.Key, now time.Time) bool {
+	return c.key != key && now.Before(c.until)
+}
+
 func externalCost(op *wire.Op) int { return max(len(op.Payload)-freeBytes, 0) }
 
-// askForRoom reports whether an operation fits. One that does not gets the claim, unless another has it.
-func (e *externals) askForRoom(key rules.Key, op *wire.Op, now time.Time) bool {
+func (e *externals) hasRoomFor(key rules.Key, op *wire.Op, now time.Time) bool {
 	cost := externalCost(op)
 	if cost == 0 {
 		return true
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.claim.key != key && now.Before(e.claim.until) {
-		return e.bytes+e.claim.bytes+cost <= externalBytes
+	if e.claim.keepsOut(key, now) {
+		cost += e.claim.bytes
 	}
-	fits := e.bytes+cost <= externalBytes
-	if !fits {
-		e.claim = claim{key, cost, now.Add(claimLasts)}
+	return e.bytes+cost <= externalBytes
+}
+
+// claimRoom follows the answer to an operation that did not fit. It does nothing while another has the claim.
+func (e *externals) claimRoom(key rules.Key, op *wire.Op, now time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.claim.keepsOut(key, now) {
+		e.claim = claim{key, externalCost(op), now.Add(claimLasts)}
 	}
-	return fits
 }
 
 func (e *externals) isRunning(key rules.Key) bool {
@@ -126,6 +134,7 @@ func (s *stream) callExternal() {
 
 // skipCall takes a request from callDue to verdictDue, with a verdict that takes the start back.
 func (r *request) skipCall() {
+	// Unless the receiver is shutting down, no sender is left to read the message.
 	r.verdict = &rules.Verdict{Ending: rules.PutOff, Message: rules.ShuttingDown}
 	r.stage = verdictDue
 }

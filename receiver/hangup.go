@@ -9,7 +9,7 @@ import (
 	"github.com/localhandoff/handoff/internal/wait"
 )
 
-// hangUpGrace is how long the requests of a sender that has hung up may still start.
+// hangUpGrace is how long after its arrival a request may start though its sender has hung up.
 // So one that sends and leaves at once is served, if nothing holds it up.
 const hangUpGrace = 250 * time.Millisecond
 
@@ -47,11 +47,12 @@ func (w *hangUpWatch) during(ctx context.Context, stall func()) {
 	stall()
 }
 
-func (w *hangUpWatch) hasSeenHangUp() bool {
+// withdraws reports whether a hang-up has called back the requests that arrived at that time.
+func (w *hangUpWatch) withdraws(arrived time.Time) bool {
 	select {
 	case <-w.hungUp:
 		return true
 	default:
-		return false
+		return time.Since(arrived) >= hangUpGrace && w.lookNow()
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/store/bolt"
+	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -33,6 +34,7 @@ type inbox struct {
 	externals   externals
 	handling    atomic.Pointer[wire.Op] // whose handler holds the write lock
 	afterCommit callback.Queue
+	lateSettles lateSettles
 }
 
 // newInbox checks the config's settings, and fills in their defaults.
@@ -52,6 +54,7 @@ func newInbox(config Config) (*inbox, error) {
 		log:          log,
 		externals:    externals{running: map[rules.Key]*wire.Op{}},
 		afterCommit:  callback.Queue{Log: log},
+		lateSettles:  lateSettles{arrived: wait.NewSignal()},
 	}
 	if in.failureWaits == nil {
 		in.failureWaits = rules.DefaultFailureWaits

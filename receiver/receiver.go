@@ -157,10 +157,12 @@ func (r *Receiver) Serve(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { r.accept(&tasks) })
 	tasks.Go(r.watchDrops)
+	tasks.Go(r.inbox.keepStoringSettles)
 	err := r.keepUp()
 	r.beginShutdown()
 	_ = r.listener.Close()
 	tasks.Wait()
+	r.inbox.storeSettles()
 	if err != nil {
 		return fmt.Errorf("serving %s: %w", r.inbox.name, err)
 	}

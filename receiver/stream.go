@@ -84,10 +84,10 @@ type writeFunc func(ctx context.Context, withdraw <-chan struct{}, job func(*bat
 
 // withdrawal returns nil if the first request must be stored though its sender has gone.
 func (s *stream) withdrawal() <-chan struct{} {
-	if s.isEmpty() || s.stage() == verdictDue {
+	if s.stage() == verdictDue {
 		return nil
 	}
-	if settle, isSettle := s.queue[0].message.(*wire.Settle); isSettle && settle.UpTo > s.settled {
+	if _, isSettle := s.queue[0].message.(*wire.Settle); isSettle {
 		return nil
 	}
 	return s.hungUp
@@ -147,11 +147,11 @@ func (s *stream) end() {
 	if s.stage() == callDue {
 		s.queue[0].skipCall()
 	}
-	if s.isEmpty() && s.settled <= s.marks.Settled {
+	s.settleLater()
+	if s.isEmpty() {
 		return
 	}
-	s.settleNow = true
-	if _, err := s.step(context.WithoutCancel(s.inbox.life)); err != nil && !s.inbox.shuttingDown() {
+	if _, err := s.step(s.inbox.life); err != nil && !s.inbox.shuttingDown() {
 		s.inbox.log.Warn("cannot store the end of a connection", "from", s.from, "error", err)
 	}
 }
@@ -184,7 +184,7 @@ func (s *stream) factsOf(r *request) rules.Facts {
 		SkipWaits:    s.skipWaits,
 	}
 	if facts.Handler == rules.External {
-		facts.NoMemory = !in.externals.askForRoom(s.keyOf(r.op.ID), r.op, time.Now())
+		facts.NoMemory = !in.externals.hasRoomFor(s.keyOf(r.op.ID), r.op, time.Now())
 	}
 	if r.suspect {
 		facts.Deaths.AtLimit, facts.Deaths.TurnIn = in.deaths.Check(r.deathKey, time.Now())

@@ -55,7 +55,7 @@ func (d *dropper) cancel(ctx context.Context, id string, stamp uint64) error {
 	if d.closed {
 		return handoff.ErrClosed
 	}
-	if d.folder == nil || d.folder.stale {
+	if d.folder == nil || d.folder.listAgain {
 		if err := d.list(ctx); err != nil {
 			return err
 		}
@@ -71,9 +71,9 @@ func (d *dropper) cancel(ctx context.Context, id string, stamp uint64) error {
 // cancelIn replaces a file with pieces, if it holds the operation without "cancel".
 func (d *dropper) cancelIn(ctx context.Context, file rules.DropNote, id string, stamp uint64) error {
 	hello, ops, err := d.read(file)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, handoff.ErrDamaged) {
+	if willNotRun(err) {
 		delete(d.folder.strays, file.Name)
-		return nil // the receiver has finished it, or will not run it
+		return nil
 	}
 	if err != nil {
 		return err
@@ -91,11 +91,13 @@ func (d *dropper) cancelIn(ctx context.Context, file rules.DropNote, id string, 
 
 	var pieces []rules.DropNote
 	after := file.After
-	for _, part := range rules.Pieces(ops, file.Size) {
+	parts := rules.Pieces(ops, file.Size)
+	for _, part := range parts {
 		piece, err := d.publish(hello, after, part)
 		if err != nil {
 			return err
 		}
+		piece.Cut = file.Cut || len(parts) > 1
 		pieces = append(pieces, piece)
 		after = piece.Last
 	}
@@ -104,6 +106,40 @@ func (d *dropper) cancelIn(ctx context.Context, file rules.DropNote, id string, 
 		return d.remove([]string{file.Name})
 	}
 	return d.commit(ctx, pieces)
+}
+
+// adoptCancels records the cancellations that strays hold. A restored outbox may have
+// forgotten them, and would drop those operations again as if they were wanted.
+func (d *dropper) adoptCancels(ctx context.Context) error {
+	for _, stray := range d.folder.strays {
+		_, ops, err := d.read(stray)
+		if willNotRun(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		err = d.outbox.store.Write(ctx, func(b *batch) error {
+			for _, op := range ops {
+				if !op.Cancel {
+					continue
+				}
+				if entry, _ := b.Tx.Find(op.ID); entry.Stamp == op.Stamp && entry.Result == nil {
+					b.cancel(op.Stamp)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// willNotRun reports whether reading a file has failed because it is finished or damaged.
+func willNotRun(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, handoff.ErrDamaged)
 }
 
 // read returns what a file holds, which is at least one operation.

@@ -19,7 +19,7 @@ const listPausePerName = 20 * time.Millisecond
 // A dropper keeps the outbox's files in the receiver's drop folder. Those hold
 // copies: an operation that has been dropped is still pending.
 //
-// A file changes in three steps, so that after a crash each operation is in at least one:
+// A file is replaced in three steps, so that a crash leaves each of its operations in a file:
 // the new files are published, the notes are committed, and the old files are deleted.
 type dropper struct {
 	outbox   *outbox
@@ -77,7 +77,8 @@ func (d *dropper) drop(ctx context.Context) error {
 	return nil
 }
 
-// dropSpan notes its files together as far as they replace older ones, and then one by one.
+// dropSpan puts a span's operations in files. Those that replace older files, which reach
+// to replacesUpTo, are noted in one commit, so that no two notes overlap.
 func (d *dropper) dropSpan(ctx context.Context, hello *wire.Hello, span rules.Span, replacesUpTo uint64) error {
 	if span.IsEmpty() {
 		return nil
@@ -109,34 +110,38 @@ func (d *dropper) dropSpan(ctx context.Context, hello *wire.Hello, span rules.Sp
 // lost files only when the sender starts and closes: a receiver need not leave
 // receipts, and would otherwise be given the same work without end.
 func (d *dropper) review(ctx context.Context) (missing []rules.Span, err error) {
-	if d.verified && !d.folder.stale && time.Now().Before(d.listAfter) {
+	if d.verified && !d.folder.listAgain && time.Now().Before(d.listAfter) {
 		return nil, nil
 	}
 	if err := d.list(ctx); err != nil {
 		return nil, err
 	}
-	if d.folder.spoilt {
+	if d.folder.dropAllAgain {
 		return nil, d.removeAll(ctx)
 	}
 	if d.verified {
 		return nil, nil
 	}
 	state := d.outbox.tracker.stored()
-	return state.Uncovered(d.folder.noted, d.folder.receipt), nil
+	missing = state.Uncovered(d.folder.noted, d.folder.receipt)
+	if len(missing) == 0 {
+		return nil, nil
+	}
+	return missing, d.adoptCancels(ctx)
 }
 
 // list reads the folder afresh.
 func (d *dropper) list(ctx context.Context) error {
-	files, names, err := d.endpoint.DropsOf(d.identity)
+	listing, err := d.endpoint.ListDropsOf(d.identity)
 	if err != nil {
 		return err
 	}
-	d.listAfter = time.Now().Add(time.Duration(names) * listPausePerName)
+	d.listAfter = time.Now().Add(time.Duration(listing.Names) * listPausePerName)
 	// The receiver writes the receipt before it deletes a file. Reading it after the
 	// listing therefore accounts for every finished file that the listing lacks.
 	receipt := d.endpoint.Receipt(d.identity)
 	return d.outbox.store.Read(ctx, func(tx store.OutboxTx) error {
-		d.folder = newDropFolder(files, receipt, tx.State(), tx.DropNotes())
+		d.folder = newDropFolder(listing.Files, receipt, tx.State(), tx.DropNotes())
 		return nil
 	})
 }
@@ -166,7 +171,7 @@ func (d *dropper) publish(hello *wire.Hello, after uint64, ops []*wire.Op) (rule
 	}
 	file, err := d.endpoint.PublishDrop(d.identity, ops[0].Stamp, data)
 	if err != nil {
-		d.folder.stale = true // it may be there all the same
+		d.folder.listAgain = true // it may be there all the same
 		return rules.DropNote{}, fmt.Errorf("leaving work for %s: %w", d.outbox.to, err)
 	}
 	note := rules.DropNote{After: after, Last: ops[len(ops)-1].Stamp, Name: file.Name, Size: file.Size}
@@ -234,7 +239,7 @@ func (d *dropper) clear(ctx context.Context) error {
 // removeAll follows a listing. It first forgets that the operations were dropped. After a
 // crash in between they are dropped twice, where the other order would never drop them again.
 func (d *dropper) removeAll(ctx context.Context) error {
-	d.folder.stale = true
+	d.folder.listAgain = true
 	err := d.outbox.store.Write(ctx, func(b *batch) error {
 		b.Tx.DeleteDropNotes(rules.Span{Last: wire.MaxInt})
 		b.state.Dropped = 0

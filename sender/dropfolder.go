@@ -12,23 +12,24 @@ import (
 // A dropFolder is what a sender knows of its own drop files: one listing, and its changes
 // since. Nobody else adds any, so it lacks none, though the receiver may have taken some.
 type dropFolder struct {
-	listed  []endpoint.DropFile
-	receipt uint64
-	spoilt  bool // a file was set aside, or the notes are incomplete, so all must be dropped again (D3)
-	stale   bool // a change has failed part way, so the folder must be listed again
+	listed       []endpoint.DropFile // without the changes since
+	receipt      uint64
+	dropAllAgain bool // a file was set aside, or the notes are incomplete (D3)
+	listAgain    bool // a change has failed part way, so this may be wrong
 
 	// noted are the files that the outbox has notes of, in order. Their spans do not overlap.
 	noted []rules.DropNote
-	// strays are the others, by name, as a crash or a restored outbox leaves them.
-	// Until one has been read, its span reaches to the highest stamp.
+	// strays are the others, by name, which a crash or a restored outbox has left, with
+	// their pieces, or which have just been published. The span of one that has yet to be
+	// read reaches to the highest stamp.
 	strays map[string]rules.DropNote
 }
 
 func newDropFolder(listed []endpoint.DropFile, receipt uint64, state rules.State, notes []rules.DropNote) *dropFolder {
-	f := &dropFolder{listed: listed, receipt: receipt, spoilt: !state.NotesAreComplete(notes), strays: map[string]rules.DropNote{}}
+	f := &dropFolder{listed: listed, receipt: receipt, dropAllAgain: !state.NotesAreComplete(notes), strays: map[string]rules.DropNote{}}
 	for _, file := range listed {
 		if file.Bad {
-			f.spoilt = true
+			f.dropAllAgain = true
 			continue
 		}
 		span := rules.Span{After: max(file.Stamp, 1) - 1, Last: wire.MaxInt}

@@ -135,7 +135,8 @@ func prepare[P, R any](kind handoff.Kind[P, R], payload P, options *Option, inde
 		Payload:   encoded,
 		Resource:  options.resource,
 		IfVersion: options.ifVersion,
-		Deadline:  options.deadline}
+		Deadline:  options.deadline,
+	}
 	op.Fingerprint = rules.FingerprintOf(&op.Op)
 	return op, wire.Check(&op.Op)
 }

@@ -77,44 +77,6 @@ func (e *Endpoint) DropPath(f DropFile) (string, error) {
 	return filepath.Join(e.dropDir(), f.Name), nil
 }
 
-// Drops lists the drop files, good and bad, in name order. It leaves out all but
-// this user's regular files with well-formed names. It creates nothing.
-func (e *Endpoint) Drops() ([]DropFile, error) {
-	drops, _, err := e.dropsWithPrefix("")
-	return drops, err
-}
-
-// DropsOf is [Endpoint.Drops] for one outbox. It also returns the number of names in the folder.
-func (e *Endpoint) DropsOf(outbox [16]byte) (drops []DropFile, names int, err error) {
-	return e.dropsWithPrefix(hex.EncodeToString(outbox[:]))
-}
-
-func (e *Endpoint) dropsWithPrefix(prefix string) (drops []DropFile, names int, err error) {
-	entries, err := readDir(e.dropDir())
-	if err != nil {
-		return nil, 0, err
-	}
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), prefix) {
-			continue
-		}
-		f, ok := ParseDropName(entry.Name())
-		if !ok {
-			continue
-		}
-		info, err := files.StatOwn(filepath.Join(e.dropDir(), f.Name))
-		if files.IsMissing(err) || errors.Is(err, handoff.ErrPermission) {
-			continue
-		}
-		if err != nil {
-			return nil, 0, err
-		}
-		f.Size = info.Size()
-		drops = append(drops, f)
-	}
-	return drops, len(entries), nil
-}
-
 // PublishDrop durably leaves data, whose first operation has the given stamp,
 // in the drop folder. The file appears whole or not at all.
 func (e *Endpoint) PublishDrop(outbox [16]byte, stamp uint64, data []byte) (DropFile, error) {
@@ -222,6 +184,13 @@ func (e *Endpoint) RemoveDrops(drops ...DropFile) error {
 	return errors.Join(errs...)
 }
 
+// AsBad returns the file as it is named once it has been set aside.
+func (f DropFile) AsBad() DropFile {
+	f.Name = strings.TrimSuffix(f.Name, opsSuffix) + badSuffix
+	f.Bad = true
+	return f
+}
+
 // MarkBad durably sets a file aside, by renaming X.ops to X.bad. One that is
 // already gone is fine.
 func (e *Endpoint) MarkBad(f DropFile) error {
@@ -229,7 +198,7 @@ func (e *Endpoint) MarkBad(f DropFile) error {
 	if err != nil || strings.HasSuffix(path, badSuffix) {
 		return err
 	}
-	if err := files.Replace(path, strings.TrimSuffix(path, opsSuffix)+badSuffix); !files.IsMissing(err) {
+	if err := files.Replace(path, filepath.Join(e.dropDir(), f.AsBad().Name)); !files.IsMissing(err) {
 		return err
 	}
 	return nil

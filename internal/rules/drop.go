@@ -28,6 +28,7 @@ type DropNote struct {
 	Span // the operations in the file
 	Name string
 	Size int64
+	Cut  bool // it is one of the [Pieces] of a larger file
 }
 
 // A Span is the operations with stamps above After, up to Last.
@@ -75,7 +76,8 @@ func (s *State) NextDrop(found []DropNote) Span {
 	merged := fresh
 	count := 0
 	for _, note := range slices.Backward(found) {
-		if note.Last != merged.After || note.Size >= smallFileBytes {
+		// Merging pieces would only make the next cancellation cut them again.
+		if note.Last != merged.After || note.Size >= smallFileBytes || note.Cut {
 			break
 		}
 		merged.After = note.After

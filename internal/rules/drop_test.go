@@ -53,6 +53,7 @@ func TestNextDrop(t *testing.T) {
 		{"D3 many are merged", small(84, 100), 101, 84},
 		{"D3 but not without new work", small(84, 100), 100, 100},
 		{"D3 a large file stays", append(large, small(80, 100)...), 101, 80},
+		{"D5 a piece stays", append([]rules.DropNote{{Last: 80, Cut: true}}, small(80, 100)...), 101, 80},
 		{"D3 what the receiver has taken is not dropped again", small(50, 99), 101, 100},
 	} {
 		state := rules.State{Dropped: 100, Last: c.last}

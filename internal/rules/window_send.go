@@ -14,6 +14,10 @@ const (
 	// handler loses nothing by the new connection that follows.
 	AnswerTimeout = 30 * time.Second
 
+	// A head that is cancelled in flight is called back once its answer has taken this long.
+	// It is then waiting behind other senders' work, or else it is too late anyway.
+	callBackHeadAfter = 250 * time.Millisecond
+
 	// writeBytes is about how much goes in one write.
 	writeBytes = 128 << 10
 
@@ -61,7 +65,9 @@ type Plan struct {
 // an error the connection must be closed.
 func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 	f := &w.flight
-	if f.mustReconnect {
+	callBackAt := f.since.Add(callBackHeadAfter)
+	headIsCancelled := f.sent > 0 && w.Head().Cancel && !f.headSentCancelled
+	if f.mustReconnect || headIsCancelled && !now.Before(callBackAt) {
 		return Plan{}, ErrReconnect
 	}
 	if f.answersDue() == 0 {
@@ -74,6 +80,8 @@ func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 		plan.Settled = w.stored.Settled
 	}
 	switch {
+	case headIsCancelled:
+		plan.AskAt = callBackAt
 	case f.answersDue() > 0:
 		plan.AskAt = f.since.Add(AnswerTimeout)
 	case now.Before(f.resendAt):

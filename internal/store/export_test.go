@@ -1,5 +1,7 @@
 package store
 
+import "time"
+
 // The tests are in package store_test, since package bolt imports this one.
 const (
 	MaxTxBytes         = maxTxBytes
@@ -13,3 +15,6 @@ func (s *Store[T, B]) Waiting() int {
 	defer s.queue.mu.Unlock()
 	return len(s.queue.waiting)
 }
+
+// Delay makes the writer's next job due at that lock time.
+func (w *Writer[T, B]) Delay(until time.Duration) { w.history.nextDue = until }

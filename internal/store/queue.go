@@ -76,6 +76,10 @@ func (q *queue[B]) take(alone bool) *job[B] {
 			return j
 		}
 	}
+	if len(q.waiting) > 0 {
+		// It begins the next transaction, or those that come during each commit could pass it for ever.
+		q.waiting[0].due = 0
+	}
 	return nil
 }
 

@@ -21,13 +21,16 @@ type Writer[T Tx, B Batch[T]] struct {
 
 // A history is what the queue knows of a writer. The queue's lock guards it.
 type history struct {
-	lastTurn time.Duration
-	nextDue  time.Duration // its next job comes after those that are due before then
+	turns   [2]time.Duration // its last two
+	nextDue time.Duration    // its next job comes after those that are due before then
 }
+
+// usualTurn looks at two, since a short job often prepares a long one.
+func (h *history) usualTurn() time.Duration { return max(h.turns[0], h.turns[1]) }
 
 // NewWriter returns a writer whose first job is due at once.
 func (s *Store[T, B]) NewWriter() *Writer[T, B] {
-	return &Writer[T, B]{store: s, history: history{lastTurn: maxTxTime}}
+	return &Writer[T, B]{store: s, history: history{turns: [2]time.Duration{maxTxTime}}}
 }
 
 // Write is [Store.Write], in the writer's turn. If withdraw is closed before fn has begun,
@@ -49,16 +52,19 @@ func (q *queue[B]) chargeTurn(j *job[B]) {
 	if j.history == nil {
 		return
 	}
-	// In a round, each writer that waits has one turn. A fair round has none longer than this one.
+	// In a round, each writer that waits has one turn. In a fair round, none is longer than this one.
 	var round, fairRound time.Duration
 	for _, other := range q.waiting {
 		if other.history != nil {
-			round += other.history.lastTurn
-			fairRound += min(other.history.lastTurn, turn)
+			round += other.history.usualTurn()
+			fairRound += min(other.history.usualTurn(), turn)
 		}
 	}
-	// A writer with a short turn, up to a quarter of the others', is due at once. Busy writers
-	// are due after a round and a half. They come up sooner than that, so it goes ahead of them all.
-	j.history.nextDue = q.lockTime + 2*fairRound - round/2
-	j.history.lastTurn = turn
+	// After a turn like the others', the delay is a round and a half. That is longer than any busy
+	// writer really waits, so none is ever overdue, and a job that is due at once passes them all.
+	// After a turn of a quarter of the others' or less, there is no delay.
+	delay := 2*fairRound - round/2
+	h := j.history
+	h.nextDue = max(h.nextDue, q.lockTime+delay)
+	h.turns = [2]time.Duration{turn, h.turns[0]}
 }

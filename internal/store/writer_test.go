@@ -102,3 +102,28 @@ func TestReadSyncedWaitsForASyncAndForNoJob(t *testing.T) {
 	testenv.Must(t, duringJob)
 	testenv.WantError(t, duringSync, context.DeadlineExceeded, "")
 }
+
+func TestAJobThatHasEndedATransactionBeginsTheNext(t *testing.T) {
+	s := ownFile(t).open(t)
+	heavy := s.NewWriter()
+	var order []string
+	note := func(name string) func(*batch) error {
+		return func(*batch) error { order = append(order, name); return nil }
+	}
+	var others sync.WaitGroup
+	enqueue := func(submit func() error) {
+		before := s.Waiting()
+		others.Go(func() { _ = submit() })
+		testenv.Eventually(t, "the job waits", func() bool { return s.Waiting() > before })
+	}
+	heavy.Delay(time.Hour)
+	testenv.Must(t, s.Write(t.Context(), func(b *batch) error {
+		enqueue(func() error { return heavy.WriteAlone(t.Context(), nil, note("alone")) })
+		b.onApply = func() { enqueue(func() error { return s.Write(t.Context(), note("later")) }) }
+		return nil
+	}))
+	others.Wait()
+	if order[0] != "alone" {
+		t.Fatalf("the jobs ran in the order %v", order)
+	}
+}

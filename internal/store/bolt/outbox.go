@@ -197,13 +197,14 @@ func (t outboxTx) DropNotes() (notes []rules.DropNote) {
 	for key, row := range t.rows(metaTable).withPrefix(dropNotePrefix) {
 		last := binary.BigEndian.Uint64(bytes.TrimPrefix(key, dropNotePrefix))
 		f := fields{row}
-		notes = append(notes, rules.DropNote{After: f.uint(), Last: last, Size: int64(f.uint()), Name: f.text()})
+		notes = append(notes, rules.DropNote{After: f.uint(), Last: last, Size: int64(f.uint()), Cut: f.bool(), Name: f.text()})
 	}
 	return notes
 }
 
 func (t outboxTx) PutDropNote(note rules.DropNote) {
 	row := appendUints(nil, note.After, uint64(note.Size))
+	row = appendBool(row, note.Cut)
 	t.rows(metaTable).put(dropNoteKey(note.Last), appendBytes(row, note.Name))
 }
 

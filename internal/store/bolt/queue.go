@@ -45,7 +45,8 @@ func readOperation(stamp uint64, row []byte) *rules.Operation {
 	f := fields{row}
 	return &rules.Operation{
 		Stamp: stamp, After: f.uint(), ID: f.text(), Kind: f.text(), Resource: f.text(),
-		IfVersion: f.optional(), Deadline: f.optional(), Payload: bytes.Clone(f.bytes())}
+		IfVersion: f.optional(), Deadline: f.optional(), Payload: bytes.Clone(f.bytes()),
+	}
 }
 
 // frameSeed ties checksums to the outbox, so that nothing in a payload can pass for a frame.

@@ -1,6 +1,8 @@
 package loadtest
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -8,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"go.etcd.io/bbolt"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/test/rig"
@@ -27,14 +31,29 @@ func holdLock(w *rig.World, r *receiver.Receiver) *rig.Gate {
 	return gate
 }
 
+var slow = handoff.NewKind[string, uint64]("slow")
+
 func TestANewSenderAndALargePayloadDoNotWaitForBacklogs(t *testing.T) {
+	t.Run("Handle", func(t *testing.T) {
+		passBacklogs(t, func(r *receiver.Receiver, work func()) {
+			receiver.Handle(r, slow, func(*receiver.Tx, string) (uint64, error) { work(); return 0, nil })
+		})
+	})
+	t.Run("HandleBolt", func(t *testing.T) {
+		passBacklogs(t, func(r *receiver.Receiver, work func()) {
+			receiver.HandleBolt(r, slow, func(context.Context, *bbolt.Tx, receiver.Call, string) (uint64, error) { work(); return 0, nil })
+		})
+	})
+}
+
+func passBacklogs(t *testing.T, handleSlow func(r *receiver.Receiver, work func())) {
 	const busy, backlog = 20, 500
 	w := rig.New(t)
-	r, slow := w.Receiver(), handoff.NewKind[string, uint64]("slow")
+	r := w.Receiver()
 	var handled atomic.Int64
-	receiver.Handle(r, slow, func(*receiver.Tx, string) (uint64, error) {
+	handleSlow(r, func() {
 		time.Sleep(20 * time.Millisecond) // a whole transaction
-		return uint64(handled.Add(1)), nil
+		handled.Add(1)
 	})
 	count := handoff.NewKind[string, uint64]("count")
 	receiver.Handle(r, count, func(*receiver.Tx, string) (uint64, error) { return uint64(handled.Load()), nil })
@@ -42,7 +61,7 @@ func TestANewSenderAndALargePayloadDoNotWaitForBacklogs(t *testing.T) {
 	for i := range busy {
 		writeInBackground(w.Connect(rig.Hello(byte(i+1), 0)), framesOf(w, ofKind(slow, chain(fmt.Sprint(i), 1, backlog, 4096))))
 	}
-	w.Eventually("all have had a turn", func() bool { return handled.Load() > busy })
+	w.Eventually("all have had turns", func() bool { return handled.Load() > 2*busy })
 
 	turnsWaited := func(p *rig.Peer, op *wire.Op) int64 {
 		op.Kind = count.Name()
@@ -71,7 +90,7 @@ func TestAWelcomeWaitsForNoWriterAndAbandonedConnectionsGo(t *testing.T) {
 	gate := holdLock(w, r)
 	before := runtime.NumGoroutine()
 	for i := range 50 {
-		p := w.Connect(rig.Hello(1, 0))
+		p := w.Connect(rig.Hello(1, 1))
 		p.Send(rig.Op(fmt.Sprint(i), "abandoned", 2, 1))
 		if i%2 == 0 { // the length of a frame for which there is no room, so that reading stalls
 			w.Must(rig.ErrOf(p.Write([]byte{1, 0, 0, 0})))
@@ -112,16 +131,21 @@ func TestWhatWaitsForTheLockCanBeCalledBack(t *testing.T) {
 	r := w.Start()
 	gate := holdLock(w, r)
 	s := w.Sender()
-	ops, err := sender.EnqueueAll(w.Ctx, s, rig.Write, []string{"kept", "cancelled"})
-	w.Must(err)
-	file := w.Drop(rig.Hello(1, 0), rig.Op("dropped", "withdrawn", 1, 0))
+	head := w.Enqueue(s, "cancelled")
+	w.Enqueue(s, "kept")
+	p, sent := w.Connect(rig.Hello(1, 0)), rig.Op("sent", "called back", 1, 0)
+	p.Send(sent)
+	file := w.Drop(rig.Hello(2, 0), rig.Op("dropped", "withdrawn", 1, 0))
 	w.Must(w.Dial().Close())
-	noticeHangUp() // by then both have arrived
-	w.Must(s.Cancel(w.Ctx, ops[1].ID()))
-	w.Must(w.Endpoint().RemoveDrops(file))
+	noticeHangUp() // by then all have arrived
+	w.Must(s.Cancel(w.Ctx, head.ID()))
 	noticeHangUp()
+
+	// These two are called back at the last moment.
+	w.Must(errors.Join(p.Close(), w.Endpoint().RemoveDrops(file)))
 	gate.Open()
-	w.WantRejection(rig.ErrOf(ops[1].Wait(w.Ctx)), handoff.CodeCancelled)
+	w.WantRejection(rig.ErrOf(head.Wait(w.Ctx)), handoff.CodeCancelled)
+	w.Must(s.Flush(w.Ctx))
 	w.WantJournal(r, "kept")
 }
 

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/test/rig"
 	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/sender"
@@ -82,7 +81,7 @@ func TestAtTheCapAnIdleConnectionIsToldToMakeRoom(t *testing.T) {
 // F10
 func TestAtTheCapBusyConnectionsTakeTurnsWithANewOne(t *testing.T) {
 	w := rig.New(t)
-	r, slow := w.Receiver(), handoff.NewKind[string, uint64]("slow")
+	r := w.Receiver()
 	receiver.Handle(r, slow, func(*receiver.Tx, string) (uint64, error) {
 		time.Sleep(20 * time.Millisecond)
 		return 0, nil

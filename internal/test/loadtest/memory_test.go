@@ -1,14 +1,18 @@
 package loadtest
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"runtime/metrics"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/test/rig"
+	"github.com/localhandoff/handoff/receiver"
 	"github.com/localhandoff/handoff/sender"
 	"github.com/localhandoff/handoff/wire"
 )
@@ -61,6 +65,38 @@ func TestWhatIsReadAheadBehindExternalHandlersIsBounded(t *testing.T) {
 		t.Errorf("the receiver holds %d MiB", held)
 	}
 	runtime.KeepAlive(behind)
+}
+
+func TestAnExternalHandlerThatEndsLeavesItsRoom(t *testing.T) {
+	w := rig.New(t)
+	r, quick := w.Receiver(), handoff.NewKind[string, uint64]("quick")
+	open := handleDialogs(w, r)
+	receiver.HandleExternal(r, quick, func(context.Context, receiver.Call, string) (uint64, error) { return 0, nil })
+	w.Serve(r)
+	defer open.Open()
+	w.Connect(rig.Hello(1, 0)).Send(ofKind(dialog, chain("a", 1, 1, 13*mib))[0])
+	open.await(1)
+	p := w.Connect(rig.Hello(2, 0))
+	for _, op := range ofKind(quick, chain("b", 1, 2, 13*mib)) {
+		p.Ask(op, "accepted")
+	}
+}
+
+func TestTinyOperationsStayInTheBudget(t *testing.T) {
+	const senders = 100
+	w := rig.New(t)
+	gate := holdLock(w, w.Start())
+	defer gate.Open()
+	frames := framesOf(w, chain("a", 1, 10_000, 0))
+	before := liveBytes()
+	for i := range senders {
+		writeInBackground(w.Connect(rig.Hello(byte(i+1), 0)), frames)
+	}
+	time.Sleep(time.Second) // for it to read all that it will
+	if held, stated := liveBytes()-before, senders*192<<10+12*mib; held > stated*5/4 {
+		t.Errorf("the receiver holds %d MiB, and its limits add up to %d", held/mib, stated/mib)
+	}
+	runtime.KeepAlive(frames)
 }
 
 // heapInMemory is the part of the heap that the system has not been given back.

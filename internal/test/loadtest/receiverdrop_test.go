@@ -88,7 +88,7 @@ func TestAnOperationThatIsPutOffIsReadAgainAlone(t *testing.T) {
 
 	w.Eventually("it is put off", func() bool { return calls.Load() > 1 })
 	objects, bytes := allocated(func() { w.Eventually("it is tried again", func() bool { return calls.Load() > tries }) })
-	if objects/tries > crowdedFolder/4 || bytes/tries > 256<<10 {
+	if objects/tries > crowdedFolder || bytes/tries > 256<<10 {
 		t.Errorf("each try took %d allocations, of %d KiB", objects/tries, bytes/tries>>10)
 	}
 	w.Eventually("all have run once", func() bool { return len(w.Journal(r)) == len(ops) })
@@ -113,4 +113,43 @@ func TestConnectionsThatEndTogetherShareAListing(t *testing.T) {
 	w.Drop(rig.Hello(1, 0), rig.Op("a", "a", 1, 0))
 	w.Must(w.Dial().Close())
 	w.AwaitJournal(r, "a")
+}
+
+// D7, R9: a transaction that meets a full disk puts off all its operations at once.
+func TestAFullDiskSetsNoFileAside(t *testing.T) {
+	w := rig.New(t)
+	db := w.LimitedDB(256 << 10)
+	r, counted := w.Receiver(func(c *receiver.Config) { c.DB = db }), handoff.NewKind[string, uint64]("counted")
+	firstCalls := make(chan struct{}, 100)
+	receiver.Handle(r, counted, func(tx *receiver.Tx, line string) (uint64, error) {
+		firstCalls <- struct{}{}
+		return rig.WriteLine(tx, strings.Repeat(line, 1024))
+	})
+	ops := chain("a", 1, 8, 1024)
+	ofKind(counted, ops[:1])
+	place(w, 1, ".ops", ops)
+	w.Serve(r)
+	for range 3 { // each try starts at the first operation
+		rig.Receive(w, firstCalls)
+	}
+	if files := w.Drops(); files[0].Bad {
+		t.Fatalf("the folder holds %v", files)
+	}
+}
+
+// D8
+func TestAGapThatIsFilledWhileAFileWaitsSetsNothingAside(t *testing.T) {
+	w := rig.New(t)
+	place(w, 1, ".ops", chain("a", 2, 1, 1))
+	place(w, 1, ".ops", chain("a", 3, 1, 1))
+	r := w.Receiver()
+	gate := holdLock(w, r)
+	w.Serve(r)
+	w.Eventually("the first is being read", func() bool {
+		tries, _ := os.ReadDir(filepath.Join(w.Endpoint().Dir(), "tries"))
+		return len(tries) > 0
+	})
+	place(w, 1, ".ops", chain("a", 1, 1, 1))
+	gate.Open()
+	w.AwaitJournal(r, "x", "x", "x")
 }

@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -97,6 +98,22 @@ func TestCancellingReachesFilesThatTheOutboxHasNoNoteOf(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// D5
+func TestARestoredOutboxKeepsTheCancellationsInItsFiles(t *testing.T) {
+	w := rig.New(t)
+	s := w.Sender()
+	ops, err := sender.EnqueueAll(w.Ctx, s, rig.Write, []string{"a", "b", "c"})
+	w.Must(errors.Join(err, s.Close()))
+	restore := w.Backup(w.OutboxPath())
+	s = w.Sender()
+	w.Must(errors.Join(s.Cancel(w.Ctx, ops[1].ID()), s.Close()))
+	restore()
+	w.Must(w.Sender().Close())
+	if !dropped(w)[ops[1].ID()] {
+		t.Fatal("it can run from its file")
 	}
 }
 

@@ -68,7 +68,7 @@ func (o outbox) AStateComesBackAsItWas() {
 }
 
 func noteOf(after, last uint64, size int64) rules.DropNote {
-	return rules.DropNote{After: after, Last: last, Name: fmt.Sprint("file ", size), Size: size}
+	return rules.DropNote{After: after, Last: last, Name: fmt.Sprint("file ", size), Size: size, Cut: size%2 == 0}
 }
 
 func (o outbox) DropNotesComeInTheOrderOfTheirLastStamps() {
