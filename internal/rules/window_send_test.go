@@ -186,3 +186,19 @@ func TestS3TheBackOffOutlastsAConnectionButNotAnOperation(t *testing.T) {
 	s.enqueue(0)
 	equal(t, "whether the next operation's first is", waitAfterRetry("2") >= secondStep, false)
 }
+
+// S13
+func TestACancelledHeadIsCalledBackOnlyIfItsAnswerIsSlow(t *testing.T) {
+	s := newScript(t, 1)
+	s.sends("1")
+	s.cancel(1)
+	s.now = s.plan().AskAt.Add(-time.Millisecond)
+	s.sends("")
+	s.pass(time.Millisecond)
+	equal(t, "the error", s.planError(), rules.ErrReconnect)
+
+	s.Disconnect()
+	s.sends("1!")
+	s.pass(time.Second)
+	s.sends("")
+}
