@@ -29,6 +29,8 @@ export class Courier {
   #flight
   #bell = new Bell()
   #setbacks = 0
+  /** Whether this connection has deleted the drop files (D4). No more appear while it lasts. */
+  #withdrawn = false
   #stopping = false
   #running
 
@@ -55,7 +57,7 @@ export class Courier {
   async cancel(entry) {
     try {
       await this.#outbox.exclusive(async () => {
-        if (entry.op && !entry.op.cancel) await this.#drops.cancel(entry)
+        if (entry.op) await this.#drops.cancel(entry)
       })
     } finally {
       this.wake()
@@ -67,7 +69,11 @@ export class Courier {
     this.#stopping = true
     this.wake()
     await this.#running
-    await this.#outbox.exclusive(() => this.#drops.publish())
+    await this.#outbox.exclusive(async () => {
+      // `publish` may put off its search for files that were set aside, and this is the last chance.
+      await this.#drops.recover()
+      await this.#drops.publish()
+    })
     // A receiver looks for files whenever a connection ends (D6).
     if (this.#outbox.state.head) await dial(this.#endpoint).then((socket) => socket.destroy(), () => {})
   }
@@ -85,6 +91,7 @@ export class Courier {
       if (!reached) await this.#outbox.exclusive(() => this.#drops.publish()).catch(note)
 
       const retryAt = performance.now() + backoff(this.#setbacks++)
+      // Without work, a connection would only take another sender's place at a busy receiver (S15).
       while (!this.#stopping && !this.#outbox.state.head) await this.#bell.wait(Infinity)
       while (!this.#stopping && performance.now() < retryAt) await this.#bell.wait(retryAt)
     }
@@ -130,6 +137,7 @@ export class Courier {
   async #exchange(link) {
     const flight = this.#flight
     flight.restart()
+    this.#withdrawn = false
     let giveUpAt = 0
     for (;;) {
       if (link.inbox.length > 0) {
@@ -168,7 +176,8 @@ export class Courier {
     } finally {
       if (taken.length > 0) {
         await this.#outbox.exclusive(async () => {
-          await this.#drops.withdraw()
+          if (!this.#withdrawn) await this.#drops.withdraw()
+          this.#withdrawn = true
           await this.#outbox.commit(taken.map(({ answer }) => ({ answer })))
         })
         this.#setbacks = 0

@@ -1,20 +1,28 @@
-// The writing side of drop files: SPEC.md section 11. Every method runs within `Outbox.exclusive`.
-import { hash } from 'node:crypto'
-import { readdir, rename, unlink } from 'node:fs/promises'
+// Decides which drop files to write and delete: SPEC.md section 11. Every method runs within `Outbox.exclusive`.
+//
+// A file is deleted only once others hold its operations, or the mark `dropped` has fallen below them.
+// So a crash can leave an operation in two files, but never in none while it counts as dropped.
 import { join } from 'node:path'
-import { hasCode } from './errors.js'
-import { makeFolder, syncFolder, writeTemporary } from './files.js'
-import { encodeFrame } from './frames.js'
+import { cutIntoFiles, cutIntoPieces, firstStamp, isDropName } from './dropfile.js'
+import { DropFolder } from './dropfolder.js'
 
+/** @import { Op } from './messages.js' */
 /** @import { Outbox } from './outbox.js' */
 /** @import { Entry } from './state.js' */
 
-const MAX_FILE = 32 << 20
+/** New work takes the newest files along once this many in a row are small. */
+const MERGE_AT = 16
+const SMALL_FILE_BYTES = 1 << 20
+
+/** Gives listing a small, fixed share of a waiting sender's time, however crowded the folder is. */
+const PAUSE_PER_NAME_MS = 20
 
 export class Drops {
   #outbox
   #state
   #folder
+  /** When the folder is next worth searching for `.bad` files, on `performance.now()`'s clock. */
+  #searchAt = 0
 
   /**
    * @param {Outbox} outbox
@@ -23,113 +31,152 @@ export class Drops {
   constructor(outbox, endpoint) {
     this.#outbox = outbox
     this.#state = outbox.state
-    this.#folder = join(endpoint, 'drop')
+    this.#folder = new DropFolder(join(endpoint, 'drop'), outbox.state.marks.outbox)
   }
 
-  /**
-   * Leaves the pending work that has not been dropped yet (D1, D3).
-   * @returns {Promise<boolean>} whether it wrote a file
-   */
+  /** Leaves the pending work that has not been dropped yet (D1, D3). */
   async publish() {
-    await this.recover()
-    const { head, tail, marks } = this.#state
-    if (!head || !tail || tail.stamp <= marks.dropped) return false
-    await makeFolder(this.#folder)
-    /** @type {Entry | undefined} */
-    let entry = head
-    while (entry && entry.stamp <= marks.dropped) entry = entry.next
-    while (entry) entry = await this.#write(entry)
-    return true
+    if (performance.now() >= this.#searchAt) await this.recover()
+    const fresh = this.#undropped()
+    if (!fresh[0]) return
+    const merged = await this.#filesToMerge(fresh[0])
+
+    const hello = this.#outbox.hello()
+    const written = new Set()
+    for (const ops of cutIntoFiles(merged.ops.concat(fresh))) {
+      written.add(await this.#folder.write({ hello, ops }))
+      await this.#folder.sync()
+      const dropped = Number(ops.at(-1)?.stamp)
+      if (dropped > this.#state.marks.dropped) await this.#outbox.commit([{ marks: { dropped } }])
+    }
+    // A new file that holds just what an old one did has the same name.
+    await this.#folder.remove(merged.names.filter((name) => !written.has(name)))
   }
 
   /** If the receiver has set one of this outbox's files aside, everything may be dropped again (D3). */
   async recover() {
-    const names = await this.#own()
-    if (!names.some((name) => name.endsWith('.bad'))) return
-    await this.#outbox.commit([{ marks: { dropped: 0 } }])
-    await this.#remove(names)
+    const names = await this.#folder.list()
+    this.#searchAt = performance.now() + (this.#folder.crowd ?? 0) * PAUSE_PER_NAME_MS
+    if (names.some(isSetAside)) await this.#takeBack(names)
   }
 
   /** Durably deletes this outbox's files (D4). What they held may then be dropped again. */
   async withdraw() {
-    const names = await this.#own()
-    const dropped = Math.min(this.#state.marks.dropped, await this.#remove(names))
-    if (dropped < this.#state.marks.dropped) await this.#outbox.commit([{ marks: { dropped } }])
+    await this.#takeBack(await this.#folder.list())
   }
 
   /**
-   * Records a cancellation, and replaces the file that holds the operation (S13, D5). The old file
-   * goes first, so that no crash leaves a recorded cancellation beside a file that lacks it.
-   * @param {Entry} entry
+   * Records a cancellation, and replaces each file that holds the operation (S13, D5).
+   * @param {Entry} entry a pending one
    */
   async cancel(entry) {
-    const held = (await this.#own()).some((name) => firstStamp(name) <= entry.stamp)
-    if (held) await this.withdraw()
-    await this.#outbox.commit([{ cancel: entry.id }])
-    if (held) await this.publish()
+    // Even if it is recorded already, a crash or an error may have kept it from the files.
+    if (!entry.op?.cancel) await this.#outbox.commit([{ cancel: entry.id }])
+    await this.#completeIndex()
+    for (const name of this.#folder.index.holders(entry.stamp)) await this.#cancelIn(name, entry)
+    // An attempt that was cut short may have deleted a file, but not durably.
+    await this.#folder.sync()
   }
 
-  /**
-   * Writes one file (D2).
-   * @param {Entry} first
-   * @returns {Promise<Entry | undefined>} the first entry that did not fit
-   */
-  async #write(first) {
-    const hello = encodeFrame(this.#outbox.hello())
-    const frames = [hello]
-    let size = hello.length
-    let dropped = 0
-    /** @type {Entry | undefined} */
-    let entry = first
-    for (; entry; entry = entry.next) {
-      const frame = encodeFrame(this.#state.message(entry))
-      size += frame.length
-      if (size > MAX_FILE) break
-      frames.push(frame)
-      dropped = entry.stamp
-    }
-
-    const data = Buffer.concat(frames)
-    const sum = hash('sha256', data, 'hex').slice(0, 32)
-    const prefix = join(this.#folder, this.#state.marks.outbox)
-    await writeTemporary(`${prefix}-new.tmp`, [data])
-    await rename(`${prefix}-new.tmp`, `${prefix}-${String(first.stamp).padStart(16, '0')}-${sum}.ops`)
-    await syncFolder(this.#folder)
-    await this.#outbox.commit([{ marks: { dropped } }])
-    return entry
-  }
-
-  /** The names of this outbox's files, oldest first. */
-  async #own() {
-    try {
-      return (await readdir(this.#folder)).filter((name) => name.startsWith(`${this.#state.marks.outbox}-`)).sort()
-    } catch (error) {
-      if (hasCode(error, 'ENOENT', 'ENOTDIR')) return []
-      throw error
+  /** Reads the files that have not been read yet. Names cannot show where files overlap. */
+  async #completeIndex() {
+    const { index, crowd } = this.#folder
+    if (crowd === undefined) await this.#folder.list()
+    for (const name of index.unread) {
+      const file = await this.#folder.read(name)
+      if (file) index.learn(name, file.ops)
     }
   }
 
   /**
-   * @param {string[]} names
-   * @returns {Promise<number>} a stamp just below the work that was taken back
+   * The pieces are made from the file, since it may hold work that an outbox restored from a backup lacks.
+   * @param {string} name
+   * @param {Entry} entry
    */
-  async #remove(names) {
-    let below = Infinity
-    // Newest first: a receiver that finds a file without the one before it sets it aside (D8).
-    for (const name of names.toReversed()) {
-      try {
-        await unlink(join(this.#folder, name))
-        below = Math.min(below, name.endsWith('.bad') ? 0 : firstStamp(name) - 1)
-      } catch (error) {
-        if (!hasCode(error, 'ENOENT')) throw error
-      }
+  async #cancelIn(name, entry) {
+    const file = await this.#folder.read(name)
+    const target = file?.ops.find((op) => op.stamp === entry.stamp && op.id === entry.id)
+    if (!file || !target) return
+    target.cancel = true
+
+    const { index } = this.#folder
+    const parts = cutIntoPieces(file.ops)
+    const arePieces = parts.length > 1 || index.pieces.has(name)
+    for (const ops of parts) {
+      const written = await this.#folder.write({ hello: file.hello, ops })
+      index.learn(written, ops)
+      if (arePieces) index.pieces.add(written)
     }
-    if (names.length > 0) await syncFolder(this.#folder)
-    return below
+    await this.#folder.sync()
+    await this.#folder.remove([name])
+  }
+
+  /** The pending operations that are in no file yet. */
+  #undropped() {
+    const { head, tail, marks } = this.#state
+    /** @type {Op[]} */
+    const ops = []
+    if (!tail || tail.stamp <= marks.dropped) return ops
+    for (let entry = head; entry; entry = entry.next) {
+      if (entry.stamp > marks.dropped) ops.push(this.#state.message(entry))
+    }
+    return ops
+  }
+
+  /**
+   * The small files that lead up to new work, if there are enough to merge (D3).
+   * @param {Op} firstFresh
+   * @returns {Promise<{names: string[], ops: Op[]}>} both oldest first
+   */
+  async #filesToMerge(firstFresh) {
+    const none = { names: [], ops: [] }
+    const small = await this.#newestSmallFiles()
+    if (small.length < MERGE_AT) return none
+
+    const names = []
+    const contents = []
+    let { after } = firstFresh
+    for (const name of small) {
+      const file = await this.#folder.read(name)
+      // The operations in a file must follow one another (S8), and after a crash those of two files may not.
+      if (!file || file.ops.at(-1)?.stamp !== after) break
+      names.push(name)
+      contents.push(file.ops)
+      after = file.ops[0]?.after
+    }
+    if (names.length < MERGE_AT) return none
+    return { names: names.reverse(), ops: contents.reverse().flat() }
+  }
+
+  /** Newest first. */
+  async #newestSmallFiles() {
+    const { index } = this.#folder
+    const small = []
+    for (const name of index.names().reverse()) {
+      // Merging pieces would only make the next cancellation cut them again.
+      if (index.pieces.has(name)) break
+      const size = await this.#folder.size(name)
+      if (size === undefined || size >= SMALL_FILE_BYTES) break
+      small.push(name)
+    }
+    return small
+  }
+
+  /**
+   * Counts the work in these files as not dropped, and deletes them.
+   * @param {string[]} names all of the outbox's, oldest first
+   */
+  async #takeBack(names) {
+    const oldest = names.find(isDropName) ?? ''
+    const dropped = names.some(isSetAside) ? 0 : firstStamp(oldest) - 1
+    if (dropped < this.#state.marks.dropped) await this.#outbox.commit([{ marks: { dropped } }])
+    const foundAll = await this.#folder.remove(names)
+    // A drop file that was missing may have been set aside since the listing.
+    if (!foundAll && names.some(isDropName)) await this.withdraw()
   }
 }
 
 /** @param {string} name */
-function firstStamp(name) {
-  return Number(/^[0-9a-f]{32}-(\d{16})-/.exec(name)?.[1] ?? Infinity)
+function isSetAside(name) {
+  return name.endsWith('.bad')
 }

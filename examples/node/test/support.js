@@ -18,11 +18,14 @@ export const unixOnly = { skip: process.platform === 'win32' }
 /** A root folder for one test, and what lives in it. All is undone, newest first, when the test ends. */
 export class Scene {
   #undo = []
+  /** Every connection that `listen` has accepted. */
+  sockets = []
 
   constructor(t, to = 'notes') {
     this.to = to
     this.root = mkdtempSync(join(tmpdir(), 'hn-'))
     this.endpoint = join(this.root, 'endpoints', to)
+    this.drop = join(this.endpoint, 'drop')
     this.data = join(this.root, 'data', 'clip')
     this.outbox = join(this.data, `node-outbox-${to}`)
     this.journal = join(this.outbox, 'journal')
@@ -64,7 +67,7 @@ export class Scene {
   /** Plays a receiver that gives `answer(op)` to each operation. Returns the messages that it has read. */
   async listen({ answer = () => ({ status: 'accepted' }), welcome } = {}) {
     const seen = []
-    const sockets = []
+    const { sockets } = this
     const server = createServer((socket) => {
       const reader = new FrameReader()
       const send = (message) => socket.write(encodeFrame(message))
@@ -89,11 +92,15 @@ export class Scene {
     return seen
   }
 
+  /** The paths of the drop files, oldest first. */
+  dropFiles() {
+    const names = readdirSync(this.drop).filter((name) => name.endsWith('.ops'))
+    return names.sort().map((name) => join(this.drop, name))
+  }
+
   /** The operations in the drop files. */
-  dropped() {
-    const folder = join(this.endpoint, 'drop')
-    const names = readdirSync(folder).filter((name) => name.endsWith('.ops')).sort()
-    return names.flatMap((name) => [...new FrameReader().read(readFileSync(join(folder, name)))].slice(1))
+  dropped(paths = this.dropFiles()) {
+    return paths.flatMap((path) => [...new FrameReader().read(readFileSync(path))].slice(1))
   }
 }
 
