@@ -2,8 +2,10 @@ import assert from 'node:assert/strict'
 import { chmodSync, mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Tagged, decode } from 'cborg'
 import { isLocalPipe } from '../src/endpoint.js'
+import { encodeFrame } from '../src/frames.js'
 import { Scene, unixOnly, until } from './support.js'
 
 const nested = (depth) => (depth === 0 ? 0 : [nested(depth - 1)])
@@ -143,6 +145,25 @@ test('close says so when it cannot drop the work, and still releases the outbox'
   await sender.enqueue('add')
   await assert.rejects(sender.close(), { code: 'EEXIST' })
   assert.equal((await scene.open()).status().pending, 1)
+})
+
+test('after busy, a sender keeps its work, and connects again only when it has some (F10, S15)', async (t) => {
+  const scene = new Scene(t)
+  const { sockets } = scene
+  const turnAway = () => sockets.at(-1).end(encodeFrame({ type: 'error', code: 'busy', message: 'making room' }))
+  const seen = await scene.listen({ answer: () => (sockets.length === 1 ? { status: 'retry', wait: 1 } : { status: 'accepted' }) })
+  const sender = await scene.open()
+  const id = await sender.enqueue('add')
+  await until(() => seen.some(({ type }) => type === 'op'))
+  turnAway()
+  assert.equal((await sender.result(id)).status, 'accepted')
+
+  turnAway()
+  await until(() => !sender.status().connected)
+  await sleep(300) // several times the pause before a next attempt
+  assert.equal(sockets.length, 2)
+  await sender.result(await sender.enqueue('add'))
+  assert.equal(sockets.length, 3)
 })
 
 test('an idle sender lets the process end', { timeout: 60_000 }, async (t) => {
