@@ -117,8 +117,12 @@ func (r *dropRun) step() ([]wire.Result, error) {
 	return answers, err
 }
 
+// end may follow a panic, and then leaves the count of deaths.
 func (r *dropRun) end() {
 	if r.stream != nil {
 		r.stream.end()
+	}
+	if r.reader.tries.count(r.cursor.file) == 0 {
+		r.reader.tries.clear(r.cursor.file)
 	}
 }

@@ -16,7 +16,7 @@ const maxDeaths = 5
 var errKeepsDying = errors.New("the process keeps dying while it reads this file")
 
 // tries counts the deaths of the process on each drop file, as the size of a
-// marker file that a clean end removes. The markers need no sync, since a power
+// marker file that a clean end empties. The markers need no sync, since a power
 // cut is not the file's fault; and without them, files are merely tried for ever.
 type tries struct {
 	dir         string
@@ -49,9 +49,13 @@ func (t *tries) count(f endpoint.DropFile) int {
 }
 
 func (t *tries) set(f endpoint.DropFile, deaths int) {
+	path := filepath.Join(t.dir, f.Name)
+	if os.Truncate(path, int64(deaths)) == nil { // far cheaper than making the marker for each try
+		return
+	}
 	_ = t.descriptors.use(func() error {
 		_ = os.Mkdir(t.dir, 0o700)
-		return os.WriteFile(filepath.Join(t.dir, f.Name), make([]byte, deaths), 0o600)
+		return os.WriteFile(path, make([]byte, deaths), 0o600)
 	})
 }
 
@@ -103,7 +107,7 @@ func (y *try) acquit() {
 }
 
 func (y *try) end() {
-	y.tries.clear(y.file)
+	y.tries.set(y.file, 0)
 	if y.deaths > 0 {
 		y.tries.suspect.Unlock()
 	}

@@ -54,8 +54,9 @@ func (s *Sender) deliver(ctx context.Context) {
 			o.tracker.waitForWork(ctx) // an idle connection would only push another out (S15)
 		}
 		retryAt := time.Now().Add(backoff.Next())
-		wait.Sleep(ctx, dialEvery)
+		soonest := time.Now().Add(dialEvery)
 		alarm.Wait(ctx, o.tracker.wakeWriter, retryAt)
+		wait.Sleep(ctx, time.Until(soonest))
 		o.warn(ctx, "cannot read the outbox", o.loadHead())
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // listPausePerName gives listing a small, fixed share of a waiting sender's time, however
 // many files it and others have left.
-const listPausePerName = 20 * time.Millisecond
+const listPausePerName = 100 * time.Millisecond
 
 // A dropper keeps the outbox's files in the receiver's drop folder. Those hold
 // copies: an operation that has been dropped is still pending.
