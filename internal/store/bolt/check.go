@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unsafe"
 
 	"go.etcd.io/bbolt"
 
@@ -53,7 +54,10 @@ func inspect(ctx context.Context, path string, treeLimit int64, fn func(*tx) err
 		}
 		snapshot := snapshotOf(native, file, d.pageSize)
 		if native.Size() <= treeLimit {
-			err = snapshot.Verify(file, func() bool { return ctx.Err() != nil })
+			// Each Open comes here, and reading page by page would take twice as long.
+			err = d.guard(native, func() error {
+				return snapshot.Verify(bytes.NewReader(mapped(native)), func() bool { return ctx.Err() != nil })
+			})
 		} else {
 			// Opening for writing reads this list, and a panic there would leave the file locked.
 			err = snapshot.VerifyFreelist(file)
@@ -66,6 +70,12 @@ func inspect(ctx context.Context, path string, treeLimit int64, fn func(*tx) err
 		}
 		return (&tx{db: d, native: native}).run(fn)
 	})
+}
+
+// mapped returns the pages as bbolt has mapped them. They stay there until the transaction ends.
+func mapped(native *bbolt.Tx) []byte {
+	address := native.DB().Info().Data // outside Go's heap, so nothing moves it
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), native.Size())
 }
 
 // A Count is the number of rows in one of the library's buckets.

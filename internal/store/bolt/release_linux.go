@@ -12,9 +12,6 @@ func (d *db) ReleaseMemory() {
 	if d.shared {
 		return
 	}
-	// The mapping cannot move during a transaction. A failure leaves all as it was.
-	_ = d.read(context.Background(), func(t *tx) error {
-		_, _, _ = unix.Syscall(unix.SYS_MADVISE, d.bolt.Info().Data, uintptr(t.native.Size()), unix.MADV_DONTNEED)
-		return nil
-	})
+	// A failure leaves all as it was.
+	_ = d.read(context.Background(), func(t *tx) error { return unix.Madvise(mapped(t.native), unix.MADV_DONTNEED) })
 }
