@@ -17,9 +17,9 @@ func (s *Store[T, B]) commitAll() {
 		began := time.Now()
 		batch, jobs, err := s.write(alone)
 		if alone && len(jobs) > 0 {
-			jobs[0].took = time.Since(began) // the commit was for it alone
+			s.queue.charge(jobs[0], time.Since(began)) // the commit was for it alone
 		}
-		awaited := s.queue.endWriting(jobs)
+		awaited := s.queue.endWriting()
 
 		// Nothing is applied or acknowledged before this point, where the commit is synced.
 		if err == nil {
@@ -61,7 +61,9 @@ func (s *Store[T, B]) runJobs(batch B, alone bool, jobs *[]*job[B]) error {
 		*jobs = append(*jobs, j)
 		before := time.Since(transaction.began)
 		j.err = j.fn(batch)
-		j.took = time.Since(transaction.began) - before
+		if !alone {
+			s.queue.charge(j, time.Since(transaction.began)-before)
+		}
 		s.txBytes.Store(int64(transaction.Tx.Usage().Bytes))
 		j.ran.Store(true)
 		if alone && j.err != nil {

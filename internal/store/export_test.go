@@ -16,5 +16,5 @@ func (s *Store[T, B]) Waiting() int {
 	return len(s.queue.waiting)
 }
 
-// Delay makes the writer's next job due at that lock time.
-func (w *Writer[T, B]) Delay(until time.Duration) { w.history.nextDue = until }
+// SetUsualTurn comes before the writer's first job.
+func (w *Writer[T, B]) SetUsualTurn(turn time.Duration) { w.history.add(turn) }

@@ -31,8 +31,7 @@ type job[B any] struct {
 	history  *history
 	withdraw <-chan struct{}
 
-	due  time.Duration // in lock time
-	took time.Duration
+	passed bool // it went ahead of a job that came before it
 
 	taken atomic.Bool // by the committer to run it, or by its caller to withdraw it
 	ran   atomic.Bool // fn has returned, and only the commit is left

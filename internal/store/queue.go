@@ -1,19 +1,20 @@
 package store
 
 import (
-	"slices"
 	"sync"
 	"time"
 )
 
-// A queue holds the jobs that wait for the committer, in the order in which they are
-// due. A job is due when it comes, unless its [Writer] has had more than its share.
+// A queue holds the jobs that wait for the committer, in the order in which they came.
 type queue[B any] struct {
-	mu       sync.Mutex
-	arrived  sync.Cond
-	waiting  []*job[B]
-	closed   bool
-	lockTime time.Duration // the sum of all turns so far
+	mu      sync.Mutex
+	arrived sync.Cond
+	waiting []*job[B]
+	closed  bool
+
+	// For turns.go:
+	chosen bool          // the first job that waits is the next to run
+	lead   time.Duration // how much more time at the lock the jobs that passed have had than the others
 
 	writing    bool          // the committer has a transaction in hand
 	syncing    bool          // whose jobs have run, so that readers may see it before it is synced
@@ -27,15 +28,7 @@ func (q *queue[B]) add(j *job[B]) bool {
 	if q.closed {
 		return false
 	}
-	j.due = q.lockTime
-	if j.history != nil {
-		j.due = max(j.due, j.history.nextDue)
-	}
-	place := len(q.waiting)
-	for place > 0 && q.waiting[place-1].due > j.due {
-		place--
-	}
-	q.waiting = slices.Insert(q.waiting, place, j)
+	q.waiting = append(q.waiting, j)
 	q.arrived.Signal()
 	return true
 }
@@ -60,7 +53,7 @@ func (q *queue[B]) beginWriting() (alone, open bool) {
 		q.arrived.Wait()
 	}
 	q.writing = true
-	return q.waiting[0].alone, true
+	return q.choose().alone, true
 }
 
 // take removes the next job that its caller still wants. It returns nil if there is
@@ -68,17 +61,14 @@ func (q *queue[B]) beginWriting() (alone, open bool) {
 func (q *queue[B]) take(alone bool) *job[B] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.waiting) > 0 && q.waiting[0].alone == alone {
+	for len(q.waiting) > 0 && q.choose().alone == alone {
 		j := q.waiting[0]
+		q.chosen = false
 		q.waiting[0] = nil
 		q.waiting = q.waiting[1:]
 		if j.taken.CompareAndSwap(false, true) {
 			return j
 		}
-	}
-	if len(q.waiting) > 0 {
-		// It begins the next transaction, or those that come during each commit could pass it for ever.
-		q.waiting[0].due = 0
 	}
 	return nil
 }
@@ -89,14 +79,10 @@ func (q *queue[B]) beginSyncing() {
 	q.syncing = true
 }
 
-// endWriting charges the transaction's jobs for their turns. It returns the channel
-// that has been given out for this transaction, or nil.
-func (q *queue[B]) endWriting(jobs []*job[B]) (awaited chan struct{}) {
+// endWriting returns the channel that has been given out for this transaction, or nil.
+func (q *queue[B]) endWriting() (awaited chan struct{}) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, j := range jobs {
-		q.chargeTurn(j)
-	}
 	awaited = q.nextCommit
 	q.nextCommit = nil
 	q.writing = false

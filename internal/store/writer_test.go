@@ -116,7 +116,7 @@ func TestAJobThatHasEndedATransactionBeginsTheNext(t *testing.T) {
 		others.Go(func() { _ = submit() })
 		testenv.Eventually(t, "the job waits", func() bool { return s.Waiting() > before })
 	}
-	heavy.Delay(time.Hour)
+	heavy.SetUsualTurn(store.MaxTxTime)
 	testenv.Must(t, s.Write(t.Context(), func(b *batch) error {
 		enqueue(func() error { return heavy.WriteAlone(t.Context(), nil, note("alone")) })
 		b.onApply = func() { enqueue(func() error { return s.Write(t.Context(), note("later")) }) }
@@ -125,5 +125,23 @@ func TestAJobThatHasEndedATransactionBeginsTheNext(t *testing.T) {
 	others.Wait()
 	if order[0] != "alone" {
 		t.Fatalf("the jobs ran in the order %v", order)
+	}
+}
+
+func TestJobsThatPassGetOnlyTheirShare(t *testing.T) {
+	s := ownFile(t).open(t)
+	heavy := s.NewWriter()
+	heavy.SetUsualTurn(store.MaxTxTime)
+	passed, passedHeavy := 0, 0
+	calls := []call{{
+		submit: func(ctx context.Context, fn func(*batch) error) error { return heavy.Write(ctx, nil, fn) },
+		fn:     func(*batch) error { passedHeavy = passed; return nil },
+	}}
+	for range 5 { // nothing is known of these, so they are taken to be short
+		calls = append(calls, call{s.Write, func(*batch) error { time.Sleep(store.MaxTxTime); passed++; return nil }})
+	}
+	testenv.Must(t, errors.Join(queued(t, s, calls...)...))
+	if passedHeavy != 1 {
+		t.Fatalf("%d went ahead of the oldest job", passedHeavy)
 	}
 }
