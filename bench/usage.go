@@ -44,7 +44,7 @@ func (b *bench) idle() string {
 	r.open()
 	t := newTable("Connected and idle", "Resident, MiB", "Not backed by a file, MiB", "Thread wake-ups/s: sender", "receiver", "Target")
 	watch := func(when string, limit float64, target string) {
-		time.Sleep(time.Second)
+		time.Sleep(5 * time.Second) // it is not idle until it has given its memory back
 		length := max(time.Duration(b.scale*float64(130*time.Second)), 2*time.Second)
 		sender, receiver := r.sender.switches(), r.receiver.switches()
 		time.Sleep(length)
