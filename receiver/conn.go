@@ -62,7 +62,7 @@ func (r *Receiver) converse(conn *endpoint.Conn, place *place) {
 		r.inbox.log.Warn("a connection ended badly", "pid", conn.PID, "error", err)
 	}
 	if s != nil {
-		s.discardUnstarted()
+		s.discardUnstarted() // their room has been released
 	}
 	cancel()
 	c.link.Close(err)

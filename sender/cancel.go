@@ -23,21 +23,26 @@ import (
 // the request may or may not be recorded, and repeating it is safe.
 func (s *Sender) Cancel(ctx context.Context, id handoff.ID) error {
 	o := s.outbox
+	err := s.cancel(ctx, id)
+	if errors.Is(err, store.ErrUncertain) && o.store.Err() == nil {
+		// If the commit does land, the request must reach the drop files too.
+		go func() {
+			o.warn(context.Background(), "cannot finish cancelling an operation", s.cancel(context.Background(), id))
+		}()
+		return fmt.Errorf("cancelling operation %q: %w", id, &handoff.UncertainError{Err: err})
+	}
+	return err
+}
+
+func (s *Sender) cancel(ctx context.Context, id handoff.ID) error {
 	var entry rules.Entry
-	err := o.store.Write(ctx, func(b *batch) (err error) {
+	err := s.outbox.store.Write(ctx, func(b *batch) (err error) {
 		entry, err = find(b.Tx, id)
 		if err == nil && entry.Result == nil {
 			b.cancel(entry.Stamp)
 		}
 		return err
 	})
-	if errors.Is(err, store.ErrUncertain) && o.store.Err() == nil {
-		// If the commit does land, the request must reach the drop files too.
-		go func() {
-			o.warn(context.Background(), "cannot finish cancelling an operation", s.Cancel(context.Background(), id))
-		}()
-		return fmt.Errorf("cancelling operation %q: %w", id, &handoff.UncertainError{Err: err})
-	}
 	if err != nil || entry.Result != nil {
 		return err
 	}

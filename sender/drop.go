@@ -98,7 +98,8 @@ func (d *dropper) dropSpan(ctx context.Context, hello *wire.Hello, span rules.Sp
 		if note.Last < replacesUpTo {
 			continue
 		}
-		if err := d.commit(ctx, notes); err != nil {
+		// A file that is published must be noted, or Close would drop its operations again.
+		if err := d.commit(context.WithoutCancel(ctx), notes); err != nil {
 			return err
 		}
 		notes = nil
@@ -182,8 +183,7 @@ func (d *dropper) publish(hello *wire.Hello, after uint64, ops []*wire.Op) (rule
 // commit notes a run of files that have been published, and deletes the noted ones that they replace.
 func (d *dropper) commit(ctx context.Context, notes []rules.DropNote) error {
 	span := rules.Span{After: notes[0].After, Last: notes[len(notes)-1].Last}
-	// A file that is published must be noted, or Close would drop its operations again.
-	err := d.outbox.store.Write(context.WithoutCancel(ctx), func(b *batch) error {
+	err := d.outbox.store.Write(ctx, func(b *batch) error {
 		// The notes of finished files go too, or they would pile up between two apps that never meet.
 		b.Tx.DeleteDropNotes(rules.Span{Last: min(d.folder.receipt, span.After)})
 		b.Tx.DeleteDropNotes(span)
@@ -194,6 +194,7 @@ func (d *dropper) commit(ctx context.Context, notes []rules.DropNote) error {
 		return nil
 	})
 	if err != nil {
+		d.folder.listAgain = true // the commit may yet land
 		return err
 	}
 	return d.remove(d.folder.note(span, notes))
