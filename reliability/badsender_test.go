@@ -219,7 +219,10 @@ func receiverOutOfDescriptors(t *testing.T) {
 	}
 	v.await("log", "too many open files")
 	wantCalm(t, v.process)
-	// The regular look at the socket and the drop folder must outlast the shortage too.
+	// The look that follows a change in the folders must outlast the shortage too.
+	dropped := v.op(0)
+	dropped.Stamp = 1
+	w.Drop(rig.Hello(1, 0), dropped)
 	v.await("log", "drop folder", "too many open files")
 	early.Ask(v.op(0), "accepted")
 	for _, p := range crowd {
@@ -227,6 +230,7 @@ func receiverOutOfDescriptors(t *testing.T) {
 		p.Close()
 	}
 	early.Close()
+	w.Eventually("the drop file is finished", func() bool { return len(w.Drops()) == 0 })
 	v.wantService(t, 0)
 	v.awaitRelease(idle)
 }
