@@ -54,11 +54,11 @@ func (r *Receiver) watchDrops() {
 	defer d.workers.Wait()
 	listing := d.list()
 	d.tries.open(r.endpoint, d.descriptors, r.inbox.deaths.DiedInHandler)
-	d.startWorkers(listing, nil)
+	d.startWorkers(listing)
 	for wait.Sleep(r.inbox.life, pauseAfter(listing)) && r.lookAtDrops.Wait(r.inbox.life) {
-		busy := d.passOverBusy()
+		d.passOverBusy()
 		listing = d.list()
-		d.startWorkers(listing, busy)
+		d.startWorkers(listing)
 	}
 }
 
@@ -71,27 +71,26 @@ func (d *dropReader) list() endpoint.Listing {
 	return listing
 }
 
+func (d *dropReader) mustStop() bool { return d.inbox.shuttingDown() || d.inbox.store.Err() != nil }
+
 func pauseAfter(listing endpoint.Listing) time.Duration {
 	return min(time.Duration(listing.Names)*pausePerName, longestPause)
 }
 
-// passOverBusy comes before a listing, and returns the outboxes that have a worker. The
+// passOverBusy comes before a listing, and marks the outboxes that have a worker. The
 // listing may show files that those go on to delete, so each asks for another as it ends.
-func (d *dropReader) passOverBusy() map[rules.OutboxID]bool {
+func (d *dropReader) passOverBusy() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	busy := map[rules.OutboxID]bool{}
-	for outbox, q := range d.queues {
+	for _, q := range d.queues {
+		q.passedOver = q.busy
 		if q.busy {
-			busy[outbox] = true
-			q.passedOver = true
 			q.changed.Raise()
 		}
 	}
-	return busy
 }
 
-func (d *dropReader) startWorkers(listing endpoint.Listing, busy map[rules.OutboxID]bool) {
+func (d *dropReader) startWorkers(listing endpoint.Listing) {
 	found := map[rules.OutboxID][]endpoint.DropFile{}
 	for _, f := range listing.Files {
 		if !f.Bad {
@@ -100,21 +99,20 @@ func (d *dropReader) startWorkers(listing endpoint.Listing, busy map[rules.Outbo
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for outbox := range d.queues {
-		if !busy[outbox] && found[outbox] == nil {
+	for outbox, q := range d.queues {
+		if !q.passedOver && found[outbox] == nil {
 			delete(d.queues, outbox)
 		}
 	}
 	for outbox, files := range found {
-		if busy[outbox] {
-			continue
-		}
 		if d.queues[outbox] == nil {
 			d.queues[outbox] = newDropQueue(d)
 		}
 		q := d.queues[outbox]
+		if q.passedOver {
+			continue
+		}
 		q.busy = true
-		q.passedOver = false
 		d.workers.Go(func() { d.work(q, files, !listing.Changed) })
 	}
 }

@@ -23,7 +23,7 @@ type dropQueue struct {
 
 	// The reader's lock guards these.
 	busy       bool // it has a worker
-	passedOver bool // by a listing, since the worker began
+	passedOver bool // by the latest listing, at whose start it was busy
 
 	// Each worker leaves these to the next.
 	backoff wait.Backoff
@@ -53,7 +53,7 @@ func (q *dropQueue) runAll(files []endpoint.DropFile, noneMissing bool) (listAga
 		default:
 			err = q.finish(f)
 		}
-		if d.inbox.shuttingDown() || d.inbox.store.Err() != nil {
+		if d.mustStop() {
 			return false
 		}
 		if err != nil {
@@ -72,7 +72,7 @@ func (q *dropQueue) finish(f endpoint.DropFile) error {
 	switch {
 	case err == nil:
 		return d.descriptors.use(func() error { return d.endpoint.RemoveDrops(f) })
-	case d.inbox.shuttingDown() || d.inbox.store.Err() != nil:
+	case d.mustStop():
 		return err
 	case malformed && breach.Code == wire.UnsupportedVersion:
 		q.foreign[f.Name] = true

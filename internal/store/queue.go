@@ -97,6 +97,11 @@ func (q *queue[B]) syncInHand() <-chan struct{} {
 	if !q.syncing {
 		return nil
 	}
+	return q.commitSignal()
+}
+
+// commitSignal returns the channel for the transaction in hand, or else the next. The lock must be held.
+func (q *queue[B]) commitSignal() <-chan struct{} {
 	if q.nextCommit == nil {
 		q.nextCommit = make(chan struct{})
 	}
@@ -109,8 +114,8 @@ func (s *Store[T, B]) NextCommit() <-chan struct{} {
 	q := &s.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.nextCommit == nil && (q.writing || len(q.waiting) > 0) {
-		q.nextCommit = make(chan struct{})
+	if !q.writing && len(q.waiting) == 0 {
+		return nil
 	}
-	return q.nextCommit
+	return q.commitSignal()
 }
