@@ -140,7 +140,8 @@ func runAndKill(ctx context.Context, t *testing.T, random *rand.Rand, role strin
 		if err != nil {
 			break
 		}
-		if lines = append(lines, strings.TrimSpace(line)); len(lines) == 1 {
+		lines = append(lines, strings.TrimSpace(line))
+		if len(lines) == 1 {
 			time.AfterFunc(delay, kill)
 		}
 	}

@@ -115,8 +115,11 @@ func (m comparison) ratios() string {
 	for _, callers := range m.callers {
 		var rates, p50s, p99s []float64
 		for _, c := range m.contenders {
-			if s := m.results[label(c.name, callers)]; c.isPeer() {
-				rates, p50s, p99s = append(rates, s.rate.median()), append(p50s, s.p50.median()), append(p99s, s.p99.median())
+			if c.isPeer() {
+				s := m.results[label(c.name, callers)]
+				rates = append(rates, s.rate.median())
+				p50s = append(p50s, s.p50.median())
+				p99s = append(p99s, s.p99.median())
 			}
 		}
 		for _, c := range m.contenders {

@@ -124,7 +124,8 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	var running sync.WaitGroup
 	var telling sync.Mutex
 	for i, c := range cases {
-		if slots <- struct{}{}; ctx.Err() != nil {
+		slots <- struct{}{}
+		if ctx.Err() != nil {
 			break
 		}
 		running.Go(func() {

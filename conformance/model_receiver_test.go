@@ -193,7 +193,8 @@ func (m *modelReceiver) transact(hello *wire.Hello, request wire.Message) wire.M
 		return &result
 	case *wire.Op:
 		result := m.decide(prefix+r.ID, modelStamp{name, r.Stamp}, r)
-		if result.ID = r.ID; result.Status.Final() {
+		result.ID = r.ID
+		if result.Status.Final() {
 			row.Last = max(row.Last, r.Stamp)
 		}
 		return &result
@@ -219,7 +220,8 @@ func (m *modelReceiver) decide(key string, stamp modelStamp, o *wire.Op) wire.Re
 	case conflict && (record == nil || m.fault == "precondition before lookup"):
 		result.Code = "precondition-failed"
 	case record != nil:
-		if record.Stamps = append(record.Stamps, stamp); record.Content != rules.FingerprintOf(o) && m.fault != "no fingerprint" {
+		record.Stamps = append(record.Stamps, stamp)
+		if record.Content != rules.FingerprintOf(o) && m.fault != "no fingerprint" {
 			return wire.Result{Status: wire.Mismatch}
 		}
 		return record.Result
@@ -243,11 +245,13 @@ func (m *modelReceiver) run(o *wire.Op) wire.Result {
 	}
 	var p control.Payload
 	sure(wire.Unmarshal(o.Payload, &p))
-	if s.List = append(s.List, p.Text); m.fault == "effect and record in separate transactions" {
+	s.List = append(s.List, p.Text)
+	if m.fault == "effect and record in separate transactions" {
 		m.commit()
 	}
 	outcome := o.Kind
-	if m.calls[p.Text]++; outcome == "block" {
+	m.calls[p.Text]++
+	if outcome == "block" {
 		outcome = m.server.Hold(p.Text, "")
 	}
 	result := wire.Result{Status: wire.Retry, Wait: 50}
@@ -267,7 +271,8 @@ func (m *modelReceiver) run(o *wire.Op) wire.Result {
 func (m *modelReceiver) prune() {
 	s, keep := &m.state, 2*day
 	if step := m.now().Sub(s.Latest); step > 0 {
-		if s.Latest = s.Latest.Add(step); m.fault != "age by the wall clock" {
+		s.Latest = s.Latest.Add(step)
+		if m.fault != "age by the wall clock" {
 			step = min(step, day)
 		}
 		s.Age += step

@@ -44,8 +44,10 @@ func (m *modelSender) handle(r control.Request) (reply control.Reply, err error)
 	switch r.Do {
 	case "start":
 		m.offset, reply.Profile = time.Duration(r.OffsetMS)*time.Millisecond, "plain"
-		if m.open(r, s); !m.plain {
-			if reply.Profile = "outbox"; s.Outbox == nil || m.fault == "a new identity at each launch" {
+		m.open(r, s)
+		if !m.plain {
+			reply.Profile = "outbox"
+			if s.Outbox == nil || m.fault == "a new identity at each launch" {
 				s.Outbox = []byte(rand.Text()[:16])
 			}
 			if m.fault == "an outbox only in memory" {
@@ -79,7 +81,8 @@ func (m *modelSender) enqueue(r control.Request) (control.Reply, error) {
 	}
 	if !m.plain {
 		now := uint64(m.now().UnixMicro())
-		if s.Stamp++; now > s.Stamp && now <= 1<<52 || m.fault == "stamps from the clock alone" {
+		s.Stamp++
+		if now > s.Stamp && now <= 1<<52 || m.fault == "stamps from the clock alone" {
 			s.Stamp = now
 		}
 		o.Stamp = s.Stamp
@@ -108,7 +111,8 @@ func (m *modelSender) result(id string) (reply control.Reply, err error) {
 // pending returns the entries without an answer, and the operations to send for them.
 func (m *modelSender) pending() (entries []*modelEntry, ops []*wire.Op) {
 	for _, e := range m.state.Entries {
-		if o := e.Op; e.Result == nil {
+		if e.Result == nil {
+			o := e.Op
 			if len(ops) > 0 && m.fault != "no after" {
 				o.After = ops[len(ops)-1].Stamp
 			}
@@ -120,7 +124,8 @@ func (m *modelSender) pending() (entries []*modelEntry, ops []*wire.Op) {
 
 func (m *modelSender) hello() *wire.Hello {
 	hello := plainHello()
-	if hello.Outbox = m.state.Outbox; m.fault != "no settled in hello" {
+	hello.Outbox = m.state.Outbox
+	if m.fault != "no settled in hello" {
 		hello.Settled = m.state.Settled
 	}
 	return hello
@@ -180,7 +185,8 @@ func (m *modelSender) converse(in <-chan wire.Message, write func([]byte), attem
 	for alone := m.plain; ; {
 		var entries []*modelEntry
 		var ops []*wire.Op
-		if m.locked(func() { entries, ops = m.pending() }); len(ops) > 0 && alone {
+		m.locked(func() { entries, ops = m.pending() })
+		if len(ops) > 0 && alone {
 			ops = ops[:1]
 		}
 		if len(ops) > 0 && attempt > 1 && m.fault == "a new ID on each retry" {
@@ -221,7 +227,8 @@ func (m *modelSender) welcomed(w *wire.Welcome) {
 
 func (m *modelSender) store(e *modelEntry, r *wire.Result, write func([]byte)) {
 	s := &m.state
-	if e.Result = r; m.plain {
+	e.Result = r
+	if m.plain {
 		return
 	}
 	for _, f := range must(m.endpoint.Drops()) {
@@ -233,7 +240,8 @@ func (m *modelSender) store(e *modelEntry, r *wire.Result, write func([]byte)) {
 		s.Dropped = 0
 	}
 	// With the fault, the answer waits for the next commit.
-	if s.Settled = e.Op.Stamp; m.fault != "settling before storing" {
+	s.Settled = e.Op.Stamp
+	if m.fault != "settling before storing" {
 		m.commit()
 	}
 	if m.fault != "taking answers behind the head" { // or the settle would give it away first

@@ -53,7 +53,8 @@ func TestValidVectors(t *testing.T) {
 			continue
 		}
 		got := asJSON(reflect.ValueOf(m)).(map[string]any)
-		if got["type"] = m.Type(); !reflect.DeepEqual(got, v.Message) {
+		got["type"] = m.Type()
+		if !reflect.DeepEqual(got, v.Message) {
 			t.Errorf("%s (%s): read %v, want %v", v.Name, v.Rule, got, v.Message)
 		}
 		if frame, err := wire.Append(nil, m); err != nil || bytes.Equal(frame, v.Frame) != v.Canonical {

@@ -99,7 +99,8 @@ func TestTheAppsOwnDatabase(t *testing.T) {
 	for _, failure := range []error{nil, errors.New("roll back")} {
 		_ = db.Update(func(tx *bbolt.Tx) error {
 			version, err := r.BumpBolt(tx, "doc")
-			if w.Must(err); failure == nil {
+			w.Must(err)
+			if failure == nil {
 				kept = version
 			}
 			return failure

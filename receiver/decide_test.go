@@ -163,7 +163,8 @@ func TestRacingConnectionsGiveOneEffect(t *testing.T) {
 		for _, p := range peers {
 			got = append(got, rig.Describe(rig.Next[*wire.Result](p)))
 		}
-		if slices.Sort(got); !slices.Equal(got, []string{"accepted", "accepted replayed", "accepted replayed"}) {
+		slices.Sort(got)
+		if !slices.Equal(got, []string{"accepted", "accepted replayed", "accepted replayed"}) {
 			t.Fatalf("the three copies of %s got %q", id, got)
 		}
 	}
@@ -229,7 +230,8 @@ func TestShuttingDownRejectsNothing(t *testing.T) {
 				}
 			}
 			w.WantJournal(w.Start())
-			if p = w.Connect(rig.Hello(1, 0)); p.Welcome.Last != 0 {
+			p = w.Connect(rig.Hello(1, 0))
+			if p.Welcome.Last != 0 {
 				t.Fatalf("last is %d", p.Welcome.Last)
 			}
 			p.Ask(&wire.Lookup{ID: "a"}, "unknown")

@@ -75,7 +75,8 @@ func TestADropFileOfAnUnknownVersionIsLeftAlone(t *testing.T) {
 	w.Drop(rig.Hello(1, 0), rig.Op("b", "b", 2, 0))
 	r := w.Start()
 	w.AwaitJournal(r, "b")
-	if w.Must(r.Close()); !w.Endpoint().HasDrop(kept) {
+	w.Must(r.Close())
+	if !w.Endpoint().HasDrop(kept) {
 		t.Fatalf("the folder holds %v", w.Drops())
 	}
 }
@@ -87,7 +88,8 @@ func TestADropFileWaitsAtARetry(t *testing.T) {
 	var ready atomic.Bool
 	var tries atomic.Int32
 	receiver.Handle(r, kind, func(tx *receiver.Tx, line string) (uint64, error) {
-		if tries.Add(1); !ready.Load() {
+		tries.Add(1)
+		if !ready.Load() {
 			return 0, handoff.Retry(time.Millisecond, nil)
 		}
 		return rig.WriteLine(tx, line)

@@ -117,10 +117,12 @@ func TestAScriptIsProtectedForTheRetentionAndADay(t *testing.T) {
 	w.AgeReceiver(5) // so that the record is younger than the store
 	visit(w, rig.Hello(0, 0), func(p *rig.Peer) { p.Ask(rig.Op("a", "a", 0, 0), "accepted") })
 	w.AgeReceiver(1)
-	if w.Clock.Advance(rig.Day - time.Hour); !kept(w, "a") {
+	w.Clock.Advance(rig.Day - time.Hour)
+	if !kept(w, "a") {
 		t.Fatal("the record went early")
 	}
-	if w.Clock.Advance(7 * time.Hour); kept(w, "a") {
+	w.Clock.Advance(7 * time.Hour)
+	if kept(w, "a") {
 		t.Fatal("the record is still there")
 	}
 }

@@ -183,7 +183,8 @@ func TestAfterCommitRunsInOrderWithNoLockHeld(t *testing.T) {
 		}))
 	}
 	gate.Open()
-	if w.Must(r.Close()); !slices.Equal(got, want) {
+	w.Must(r.Close())
+	if !slices.Equal(got, want) {
 		t.Fatalf("got %v", got)
 	}
 }

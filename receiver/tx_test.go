@@ -60,7 +60,8 @@ func (s shelves) step(tx *receiver.Tx, random *rand.Rand) error {
 			return fmt.Errorf("%s/%s holds %.9q; want %.9q, %v", name, key, got, want, found)
 		}
 	case 5:
-		if s.numbers[name]++; bucket.NextSequence() != s.numbers[name] || bucket.Sequence() != s.numbers[name] {
+		s.numbers[name]++
+		if bucket.NextSequence() != s.numbers[name] || bucket.Sequence() != s.numbers[name] {
 			return fmt.Errorf("the sequence of %s is not %d", name, s.numbers[name])
 		}
 	case 6:
@@ -78,7 +79,8 @@ func (s shelves) walk(tx *receiver.Tx, name, from, to string, deleting bool) err
 	want, bucket := s.keys(name, from, to), tx.Bucket(name)
 	var got []string
 	for key, value := range bucket.Range([]byte(from), []byte(to)) {
-		if got = append(got, string(key)); string(value) != s.values[name+"/"+string(key)] {
+		got = append(got, string(key))
+		if string(value) != s.values[name+"/"+string(key)] {
 			return fmt.Errorf("%s/%s holds %.9q", name, key, value)
 		}
 		if deleting {

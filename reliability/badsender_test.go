@@ -100,7 +100,8 @@ func (v *target) wantService(t *testing.T, pad int) {
 func (v *target) wantSmall(t *testing.T) {
 	t.Helper()
 	peak := v.peakMiB()
-	if t.Logf("the receiver's peak was %d MiB", peak); peak >= memoryLimitMiB {
+	t.Logf("the receiver's peak was %d MiB", peak)
+	if peak >= memoryLimitMiB {
 		t.Errorf("that is over %d MiB", memoryLimitMiB)
 	}
 }

@@ -178,7 +178,8 @@ func (s specimen) sample(t *testing.T, random *rand.Rand, trials []trial, limit 
 			counts[s.examine(t, trial.apply(bytes.Clone(s.file)), handoff.ErrDamaged)]++
 		})
 	}
-	if t.Logf("%s: %v", s.name, counts); len(counts) > 0 && counts[refusedAtOpen]+counts[stoppedLater] == 0 {
+	t.Logf("%s: %v", s.name, counts)
+	if len(counts) > 0 && counts[refusedAtOpen]+counts[stoppedLater] == 0 {
 		t.Errorf("no damage to the %s was noticed", s.name)
 	}
 }
@@ -273,7 +274,8 @@ func TestDamagedRows(t *testing.T) {
 				r.value[random.IntN(len(r.value))] ^= 1 << random.IntN(8)
 				return s.withBolt(t, func(tx *bbolt.Tx) error { return r.put(tx, r.value) })
 			}})
-			if pair := append(bytes.Clone(r.key), r.value...); r.inner == nil {
+			if r.inner == nil {
+				pair := append(bytes.Clone(r.key), r.value...)
 				keys = append(keys, trial{"key in " + name, func(file []byte) []byte {
 					changed := bytes.Clone(pair)
 					changed[random.IntN(len(r.key))] ^= 1 << random.IntN(8)
@@ -305,7 +307,8 @@ func TestOneDamagedEntryDoesNotStrandTheRest(t *testing.T) {
 				reported := 0
 				for entry, err := range s.Refused() {
 					w.Must(err)
-					if _ = w.WantRejection(entry.Err, handoff.CodeDamaged); entry.ID == ids[victim] {
+					_ = w.WantRejection(entry.Err, handoff.CodeDamaged)
+					if entry.ID == ids[victim] {
 						reported++
 					}
 				}

@@ -192,7 +192,8 @@ func wantFixtureAnswers(w *rig.World, r *receiver.Receiver, s *sender.Sender) {
 	for i, id := range []handoff.ID{"accepted", "versioned", "unheard", "dropped", "long", "conditional"} {
 		var line int
 		entry, err := s.Get(id)
-		if w.Must(errors.Join(err, entry.DecodeResult(&line))); line != i+1 {
+		w.Must(errors.Join(err, entry.DecodeResult(&line)))
+		if line != i+1 {
 			w.T.Errorf("%s wrote line %d; want %d", id, line, i+1)
 		}
 	}

@@ -38,7 +38,8 @@ func fillUnderWork(t *testing.T, d *disk, l layout) {
 	}
 	free := d.fill()
 	for i, s := range children[1:] {
-		if s.command("upto", total); l.senders {
+		s.command("upto", total)
+		if l.senders {
 			s.await("full", diskFull, w.outboxPath(i))
 		} else {
 			s.await("retry", diskFull)
@@ -71,7 +72,8 @@ func fillBeforeCreation(t *testing.T, d *disk) {
 	w := newWitness(t, app{Root: shortTempDir(t), Inbox: d.dir, Outbox: d.dir, Period: 20}, 1)
 	free := d.fill()
 	for _, p := range []*process{w.receiver(role{}), w.sender(role{})} {
-		if p.await("error", d.dir).stop(); !p.mentioned("error", diskFull) && !p.mentioned("error", "no space left") {
+		p.await("error", d.dir).stop()
+		if !p.mentioned("error", diskFull) && !p.mentioned("error", "no space left") {
 			t.Errorf("Open gave %q", p.said("error"))
 		}
 	}

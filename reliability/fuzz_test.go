@@ -99,10 +99,12 @@ func fuzzRow(f *testing.F, s specimen) {
 	// The first and the last few rows of each table have all the shapes that there are.
 	var rows []row
 	for all, i := s.rows(f), 0; i < len(all); i++ {
-		if r := all[i]; i < 2 || i+3 >= len(all) || !bytes.Equal(all[i-2].bucket, all[i+3].bucket) {
+		r := all[i]
+		if i < 2 || i+3 >= len(all) || !bytes.Equal(all[i-2].bucket, all[i+3].bucket) {
 			content := r.value[:len(r.value)-4]
 			f.Add(uint8(len(rows)), content, true)
-			if rows = append(rows, r); i%4 == 0 {
+			rows = append(rows, r)
+			if i%4 == 0 {
 				f.Add(uint8(len(rows)-1), content[:len(content)/2], i%8 == 0)
 			}
 		}

@@ -97,7 +97,8 @@ func (o *outage) work(random *rand.Rand) (flowing bool) {
 			o.start(i)
 		}
 	}
-	if flowing = plot > 2; flowing {
+	flowing = plot > 2
+	if flowing {
 		testenv.Eventually(o.t, "answers flow", func() bool { return o.answered(0)+o.answered(1) > before || o.complaint() != nil })
 	}
 	time.Sleep(time.Duration(random.Int64N(int64(80 * time.Millisecond))))
@@ -114,7 +115,8 @@ func cutPower(t *testing.T, l layout, cuts int, syncs syncPlan) error {
 	inFlow := 0
 	// The run ends on a cut in mid-flow, so that there is always something to lose.
 	for done, flowing := 0, false; done < cuts || !flowing; done++ {
-		if flowing = o.work(random); flowing {
+		flowing = o.work(random)
+		if flowing {
 			inFlow++
 		}
 		var victims []*process

@@ -60,12 +60,14 @@ func spawn(t *testing.T, r role, take func(topic, text string) bool) *process {
 				p.mu.Unlock()
 			}
 		}
-		if _ = p.cmd.Wait(); crash.Len() > 0 {
+		_ = p.cmd.Wait()
+		if crash.Len() > 0 {
 			t.Errorf("a child crashed: %s", &crash)
 		}
 	}()
 	t.Cleanup(func() {
-		if p.kill(); t.Failed() && len(p.said("error"))+len(p.said("log")) > 0 {
+		p.kill()
+		if t.Failed() && len(p.said("error"))+len(p.said("log")) > 0 {
 			t.Logf("a child said: %.600q %.600q", p.said("error"), p.said("log")[:min(3, len(p.said("log")))])
 		}
 	})
@@ -154,7 +156,8 @@ func wantCalm(t *testing.T, children ...*process) {
 	time.Sleep(watch)
 	for i, p := range children {
 		spent, lines := p.cpu()-spent[i], len(p.said("log"))-lines[i]
-		if t.Logf("in %v a child used %v of processor time and logged %d lines", watch, spent, lines); spent > watch/10 || lines > 50 {
+		t.Logf("in %v a child used %v of processor time and logged %d lines", watch, spent, lines)
+		if spent > watch/10 || lines > 50 {
 			t.Error("it spins")
 		}
 	}

@@ -90,7 +90,8 @@ func (p syncPlan) supervise(listener uintptr) {
 		counts := done > 0 || (!p.AfterOpen || opened.Load()) && strings.HasSuffix(path, p.From)
 		v := verdict{id: call.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 		if counts && done+1 == p.At {
-			if say("fault", path); !p.EIO {
+			say("fault", path)
+			if !p.EIO {
 				check(unix.Kill(os.Getpid(), unix.SIGKILL))
 			}
 			v.errno, v.flags = -int32(unix.EIO), 0

@@ -53,7 +53,8 @@ func TestSoak(t *testing.T) {
 		if round <= rounds/2 && random.IntN(2) == 0 {
 			victim, receiverKills = senders, receiverKills+1
 		}
-		if children[victim].kill(); children[victim].mentioned("error") {
+		children[victim].kill()
+		if children[victim].mentioned("error") {
 			t.Fatalf("an app was told %q", children[victim].said("error"))
 		}
 		if victim == senders && w.diedInHandler() {
@@ -70,7 +71,8 @@ func TestSoak(t *testing.T) {
 		}
 		testenv.Eventually(t, "the senders keep up", func() bool { return slowest() >= upTo-lag })
 		if measuring {
-			if senderUse = append(senderUse, children[0].measure()); round > rounds/2 {
+			senderUse = append(senderUse, children[0].measure())
+			if round > rounds/2 {
 				receiverUse = append(receiverUse, children[senders].measure())
 			}
 		}
@@ -113,7 +115,8 @@ func wantLevel(t *testing.T, who string, samples []use) {
 		{"descriptors", func(u use) int { return u.descriptors }, 3},
 	} {
 		early, late := median(samples[:third], m.of), median(samples[len(samples)-third:], m.of)
-		if t.Logf("%s: %d %s early, %d late", who, early, m.name, late); late > early+m.slack {
+		t.Logf("%s: %d %s early, %d late", who, early, m.name, late)
+		if late > early+m.slack {
 			t.Errorf("%s leaks", who)
 		}
 	}

@@ -71,7 +71,8 @@ func openEcho(w *rig.World, ran *int) (*receiver.Receiver, error) {
 	r, err := receiver.Open(w.Ctx, w.ReceiverConfig())
 	if err == nil {
 		receiver.Handle(r, echo, func(tx *receiver.Tx, line string) (string, error) {
-			if *ran++; strings.HasSuffix(string(tx.Call().ID), "0") {
+			*ran++
+			if strings.HasSuffix(string(tx.Call().ID), "0") {
 				return "", handoff.Reject("no", "not this one")
 			}
 			return line, tx.Bucket("app").Put([]byte(tx.Call().ID), []byte("done"))
@@ -135,7 +136,8 @@ func inboxSpecimen(t testing.TB) specimen {
 		}
 		for i, got := range results {
 			if i >= len(truth) {
-				if ran--; got.Status != wire.Accepted {
+				ran--
+				if got.Status != wire.Accepted {
 					return nil, wrong("%s, which is new, got %s: %s", got.ID, rig.Describe(got), got.Message)
 				}
 			} else if want := truth[i]; !got.Replayed || got.Status != want.Status || got.Code != want.Code || !bytes.Equal(got.Body, want.Body) {
@@ -175,7 +177,8 @@ func survey(s *sender.Sender) (entries []sender.Entry, err error) {
 			if err != nil {
 				return nil, err
 			}
-			if entries = append(entries, entry); len(entries) > 10*finishedOps {
+			entries = append(entries, entry)
+			if len(entries) > 10*finishedOps {
 				return nil, wrong("a list does not end")
 			}
 		}

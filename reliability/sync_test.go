@@ -89,7 +89,8 @@ func (s story) tell(t *testing.T, d *disk, m mishap, n int) (path string) {
 	g.prepare()
 	victim := g.live(plan)
 	if faults := victim.said("fault"); len(faults) > 0 {
-		if path = faults[0]; m.eio {
+		path = faults[0]
+		if m.eio {
 			s.wantClearFailure(t, victim, d.dir, path)
 		} else if victim.mentioned("closed") {
 			t.Fatal("the victim outlived its death")
@@ -98,7 +99,8 @@ func (s story) tell(t *testing.T, d *disk, m mishap, n int) (path string) {
 		t.Fatalf("with no fault, the story ended in %q", victim.said("error"))
 	}
 	if m.reopen {
-		if victim = g.live(syncPlan{At: 1, AfterOpen: true, From: ".db"}); victim.mentioned("error") {
+		victim = g.live(syncPlan{At: 1, AfterOpen: true, From: ".db"})
+		if victim.mentioned("error") {
 			t.Fatalf("after a fault at %s, reopening gave %q", path, victim.said("error"))
 		}
 	}

@@ -98,7 +98,8 @@ func (w *witness) mustAudit() (total int) {
 func (w *witness) finish(operations int, children ...*process) {
 	w.t.Helper()
 	for _, p := range slices.Backward(children) {
-		if p.stop(); !p.mentioned("closed") || p.mentioned("error") {
+		p.stop()
+		if !p.mentioned("closed") || p.mentioned("error") {
 			w.t.Fatalf("an app was told %q", p.said("error"))
 		}
 	}

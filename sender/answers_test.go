@@ -59,7 +59,8 @@ func TestCancelCallsBackAnOperationInFlight(t *testing.T) {
 	w.Eventually("a new connection to find the first in progress", func() bool { return s.Status().HeadErr != nil })
 	gate.Open()
 	w.WantRejection(rig.ErrOf(ops[1].Wait(w.Ctx)), handoff.CodeCancelled)
-	if w.Must(rig.ErrOf(ops[2].Wait(w.Ctx))); calls.Load() != 2 {
+	w.Must(rig.ErrOf(ops[2].Wait(w.Ctx)))
+	if calls.Load() != 2 {
 		t.Errorf("the handler ran %d times, want 2", calls.Load())
 	}
 }

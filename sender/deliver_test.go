@@ -111,7 +111,8 @@ func TestNewStampsAreAboveTheReceiversLast(t *testing.T) {
 	w.Eventually("the sender is connected", func() bool { return s.Status().Connected })
 	w.Enqueue(s, "a")
 	op := rig.Next[*wire.Op](p)
-	if p.Send(accept(op)); op.Stamp != last+1 {
+	p.Send(accept(op))
+	if op.Stamp != last+1 {
 		t.Fatalf("the stamp is %d", op.Stamp)
 	}
 }

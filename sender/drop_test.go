@@ -141,7 +141,8 @@ func TestALaunchDropsOnlyWhatIsNewOrWasSetAside(t *testing.T) {
 	wantDropped(w, "b", "c")
 	w.Must(w.Endpoint().MarkBad(w.Drops()[0]))
 	launch(w)
-	if wantDropped(w, "a", "b", "c"); slices.ContainsFunc(w.Drops(), func(f endpoint.DropFile) bool { return f.Bad }) {
+	wantDropped(w, "a", "b", "c")
+	if slices.ContainsFunc(w.Drops(), func(f endpoint.DropFile) bool { return f.Bad }) {
 		t.Fatal("the bad file is still there")
 	}
 }

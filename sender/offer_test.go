@@ -177,7 +177,8 @@ func TestOnLostIsToldOnceOfEachLoss(t *testing.T) {
 	r = w.Start()
 	w.WantLine(w.Enqueue(s, "b"), 1)
 	w.Must(s.Flush(w.Ctx))
-	if d.await("a:true", "lost", "b:true"); s.Status().Lost {
+	d.await("a:true", "lost", "b:true")
+	if s.Status().Lost {
 		t.Fatal("the status still shows the loss")
 	}
 	wipe()

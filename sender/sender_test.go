@@ -79,7 +79,8 @@ func TestWhateverIsEnqueuedDuringCloseArrives(t *testing.T) {
 				if _, err := sender.Enqueue(w.Ctx, s, rig.Write, line); err != nil {
 					return err
 				}
-				if want = append(want, line); i == 0 {
+				want = append(want, line)
+				if i == 0 {
 					close(started)
 				}
 			}

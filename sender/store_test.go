@@ -25,7 +25,8 @@ func TestNeitherSideAcknowledgesIntoAFileThatIsGone(t *testing.T) {
 	served := rig.Go(func() error { return r.Serve(w.Ctx) })
 	w.WantLine(w.Enqueue(s, "a"), 1)
 	w.Must(s.Flush(w.Ctx))
-	if err := os.Remove(w.InboxPath()); runtime.GOOS == "windows" {
+	err := os.Remove(w.InboxPath())
+	if runtime.GOOS == "windows" {
 		if err == nil {
 			t.Fatal("Windows deleted an open store, which the library relies on it to refuse")
 		}
@@ -40,7 +41,7 @@ func TestNeitherSideAcknowledgesIntoAFileThatIsGone(t *testing.T) {
 
 	w.Must(s.Flush(w.Ctx))
 	w.Must(os.Remove(db.Path()))
-	err := db.Update(func(tx *bbolt.Tx) error { return rig.ErrOf(sender.EnqueueTx(tx, s, rig.Write, "c")) })
+	err = db.Update(func(tx *bbolt.Tx) error { return rig.ErrOf(sender.EnqueueTx(tx, s, rig.Write, "c")) })
 	testenv.WantError(t, err, handoff.ErrStopped, "deleted")
 	if err := s.Close(); !errors.Is(err, handoff.ErrStopped) || strings.Contains(err.Error(), "stays in the outbox") {
 		t.Fatalf("Close gave %v", err)

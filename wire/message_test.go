@@ -121,7 +121,8 @@ func TestAMessageThatBreaksTheProtocolIsNotWritten(t *testing.T) {
 		"welcome is": &wire.Welcome{Name: "a", Kinds: []string{strings.Repeat("k", wire.MaxFrame)}},
 	} {
 		out, err := wire.Append([]byte("kept"), m)
-		if wantMention(t, err, mention); string(out) != "kept" {
+		wantMention(t, err, mention)
+		if string(out) != "kept" {
 			t.Errorf("%s: the buffer holds %.20q", mention, out)
 		}
 	}

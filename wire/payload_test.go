@@ -63,7 +63,8 @@ func TestATimeKeepsItsFractionAndZone(t *testing.T) {
 	testenv.Must(t, err)
 	var got time.Time
 	data := encoded(t, want)
-	if testenv.Must(t, wire.Unmarshal(data, &got)); string(data[2:]) != text || got.Format(time.RFC3339Nano) != text {
+	testenv.Must(t, wire.Unmarshal(data, &got))
+	if string(data[2:]) != text || got.Format(time.RFC3339Nano) != text {
 		t.Fatalf("%q came back as %v", data, got)
 	}
 }

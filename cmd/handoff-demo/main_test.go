@@ -52,7 +52,8 @@ func TestTour(t *testing.T) {
 		"bolt: 70 (replayed)", "still has 1070 bolts", "mismatch", "only 1070 left (replayed)", "In stock:  6070 bolts", "OK",
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%q is missing, or out of order:\n%s", want, &out)
 		}
 	}

@@ -95,7 +95,8 @@ func (t *tour) killedSender() {
 			ops++
 			return ops <= delivered
 		case *wire.Result:
-			if results++; results == delivered {
+			results++
+			if results == delivered {
 				close(partWay)
 			}
 			return results <= heard

@@ -77,7 +77,8 @@ func holderMain() {
 	check(err)
 	id := map[string]string{"hostile": hostile, "nul": "a\x00b"}[args[2]] + args[2]
 	_, err = sender.Enqueue(ctx, s, rawKind(args[1]), data, sender.WithID(handoff.ID(id)))
-	if check(err); len(args) > 4 {
+	check(err)
+	if len(args) > 4 {
 		check(os.WriteFile(args[4], nil, 0o600))
 		<-ctx.Done()
 	}

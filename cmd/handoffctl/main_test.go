@@ -51,7 +51,8 @@ func scriptCtl(ts *testscript.TestScript, _ bool, args []string) {
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		status, err = failure.ExitCode(), nil
 	}
-	if ts.Check(err); strconv.Itoa(status) != args[0] {
+	ts.Check(err)
+	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("the exit status is %d, want %s", status, args[0])
 	}
 	if strings.ContainsAny(ts.ReadFile("stdout")+ts.ReadFile("stderr"), "\x00\x07\x1b\r\x7f\u009b\u202e") {
@@ -91,7 +92,8 @@ func scriptAppears(ts *testscript.TestScript, _ bool, args []string) {
 // glob VARIABLE PATTERN names the one file that matches.
 func scriptGlob(ts *testscript.TestScript, _ bool, args []string) {
 	found, err := filepath.Glob(ts.MkAbs(args[1]))
-	if ts.Check(err); len(found) != 1 {
+	ts.Check(err)
+	if len(found) != 1 {
 		ts.Fatalf("%d files match", len(found))
 	}
 	ts.Setenv(args[0], found[0])

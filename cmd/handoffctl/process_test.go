@@ -97,7 +97,8 @@ func TestInterruptedSendLosesNothing(t *testing.T) {
 		p := command(root, "handoffctl", args...).start(t)
 		awaitWaiting(t, root, 1)
 		testenv.Must(t, p.Process.Signal(sig))
-		if wantSignal(t, p, sig); !strings.Contains(p.stderr.String(), "will be delivered") {
+		wantSignal(t, p, sig)
+		if !strings.Contains(p.stderr.String(), "will be delivered") {
 			t.Errorf("it said %q", &p.stderr)
 		}
 		command(root, "shop").serve(t)
@@ -120,7 +121,8 @@ func TestInterruptedSendReportsWhatWasAnswered(t *testing.T) {
 		return command(root, "handoffctl", "lookup", "shop", "b/1").Run() == nil
 	})
 	testenv.Must(t, p.Process.Signal(syscall.SIGTERM))
-	if wantSignal(t, p, syscall.SIGTERM); out.String() != "1 accepted, 0 refused, 1 pending\n" {
+	wantSignal(t, p, syscall.SIGTERM)
+	if out.String() != "1 accepted, 0 refused, 1 pending\n" {
 		t.Errorf("it printed %q", &out)
 	}
 }

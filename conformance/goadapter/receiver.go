@@ -47,7 +47,8 @@ func (a *adapter) register(r *receiver.Receiver) {
 	for _, name := range []string{"retry", "fail"} {
 		calls := map[string]int{}
 		appending(name, func(p control.Payload) string {
-			if calls[p.Text]++; calls[p.Text] <= p.N {
+			calls[p.Text]++
+			if calls[p.Text] <= p.N {
 				return name
 			}
 			return "accept"

@@ -26,7 +26,8 @@ func TestCallbacksRunInOrderPastAPanicAndMayUseTheQueue(t *testing.T) {
 	close(release)
 	q.Drain()
 	q.Post(func() { got = append(got, 4) })
-	if q.Drain(); !slices.Equal(got, []int{1, 2, 3, 4}) || !strings.Contains(log.String(), "oh dear") {
+	q.Drain()
+	if !slices.Equal(got, []int{1, 2, 3, 4}) || !strings.Contains(log.String(), "oh dear") {
 		t.Fatalf("got %v, and the log %s", got, &log)
 	}
 }

@@ -127,7 +127,8 @@ func TestAFileThatIsUnusableStopsNoHandler(t *testing.T) {
 	l := firstLife(t)
 	testenv.Must(t, os.Truncate(l.path, 0))
 	l.Enter(1)
-	if l.die(); l.DiedInHandler {
+	l.die()
+	if l.DiedInHandler {
 		t.Fatal("a mark came from nowhere")
 	}
 }

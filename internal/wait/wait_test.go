@@ -12,14 +12,16 @@ func TestASignalWakesOnce(t *testing.T) {
 	s := NewSignal()
 	s.Raise()
 	s.Raise()
-	if <-s; len(s) != 0 {
+	<-s
+	if len(s) != 0 {
 		t.Fatal("it is still raised")
 	}
 }
 
 func TestSleepEndsWithItsContext(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
-	if cancel(); Sleep(ended, time.Hour) || !Sleep(t.Context(), time.Millisecond) {
+	cancel()
+	if Sleep(ended, time.Hour) || !Sleep(t.Context(), time.Millisecond) {
 		t.Fatal("Sleep gave the wrong reason")
 	}
 }

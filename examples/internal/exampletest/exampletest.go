@@ -94,7 +94,8 @@ func (p *Process) Exit(status int) {
 	for p.output.Scan() {
 		p.seen = append(p.seen, p.output.Text())
 	}
-	if err := p.cmd.Wait(); p.cmd.ProcessState.ExitCode() != status {
+	err := p.cmd.Wait()
+	if p.cmd.ProcessState.ExitCode() != status {
 		p.t.Fatalf("%q ended with %v; want status %d. It printed:\n%s", p.cmd.Args[1:], err, status, strings.Join(p.seen, "\n"))
 	}
 }

@@ -29,10 +29,12 @@ func (m *model) collect() {
 		if errors.Is(err, handoff.ErrNotFound) && len(m.timelines) > 0 {
 			continue // the backup held its answer, and has been pruned since
 		}
-		if m.Must(err); errors.Is(entry.Err, handoff.ErrPending) {
+		m.Must(err)
+		if errors.Is(entry.Err, handoff.ErrPending) {
 			return
 		}
-		if m.told(o, answerOf(entry)); entry.Err != nil {
+		m.told(o, answerOf(entry))
+		if entry.Err != nil {
 			m.Must(m.sender.Dismiss(m.Ctx, o.id))
 		}
 	}
@@ -79,13 +81,15 @@ func (m *model) checkJournal() map[int64]effect {
 	journal := rows[effect](m, m.inbox, effectsBucket)
 	allowed, enqueued := map[task]int{}, map[task]int{}
 	for _, o := range m.all {
-		if enqueued[o.task]++; m.mayHaveRun(o) {
+		enqueued[o.task]++
+		if m.mayHaveRun(o) {
 			allowed[o.task]++
 		}
 	}
 	bySerial, previous := map[int64]effect{}, map[task]effect{}
 	for _, e := range journal {
-		if allowed[e.Task]--; allowed[e.Task] < 0 {
+		allowed[e.Task]--
+		if allowed[e.Task] < 0 {
 			m.T.Fatalf("the effect %+v is one too many", e)
 		}
 		if p, again := previous[e.Task]; again && p.Jumps == e.Jumps && !m.restoresReceiver {
@@ -136,7 +140,8 @@ func (m *model) checkAnswer(o *operation, a answer, journal map[int64]effect) {
 		_, survives := journal[a.Serial]
 		right = m.effects[a.Serial].Task == o.task && (survives || m.restoresReceiver)
 		if right && !survives && !m.restoresSender {
-			if m.count("losses that must be told"); m.losses.Load() <= m.lostAt[a.Serial] {
+			m.count("losses that must be told")
+			if m.losses.Load() <= m.lostAt[a.Serial] {
 				m.T.Fatalf("the effect of %s was lost, and the sender was not told", o.id)
 			}
 		}

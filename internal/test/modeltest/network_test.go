@@ -35,7 +35,8 @@ func (m *model) unreliable() rig.Filter {
 		switch frame.(type) {
 		case *wire.Hello, *wire.Op, *wire.Settle:
 			m.mu.Lock()
-			if recording.frames = append(recording.frames, frame); len(recording.frames) == 2 {
+			recording.frames = append(recording.frames, frame)
+			if len(recording.frames) == 2 {
 				m.tapes = append(m.tapes, recording)
 			}
 			m.mu.Unlock()
@@ -127,7 +128,8 @@ func (m *model) spoilDrop() {
 	m.stopSender()
 	if files := m.Drops(); len(files) > 0 {
 		path := m.dropPath(files[m.random.IntN(len(files))])
-		if m.count("spoiled files"); m.random.IntN(2) == 0 {
+		m.count("spoiled files")
+		if m.random.IntN(2) == 0 {
 			m.Must(os.Remove(path))
 		} else {
 			m.Must(os.Truncate(path, 60))

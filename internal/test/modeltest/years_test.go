@@ -25,7 +25,8 @@ func TestALostReplyIsStillThereAfterFiveYears(t *testing.T) {
 	w.Enqueue(s, "reject", sender.WithID("refused"))
 	p := w.Connect(rig.Hello(0, 0))
 	w.Eventually("both are decided", func() bool { return p.AskUntil(&wire.Lookup{ID: "refused"}).Status.Final() })
-	if w.Must(s.Close()); s.Status().Pending != 2 {
+	w.Must(s.Close())
+	if s.Status().Pending != 2 {
 		t.Fatal("a reply got through")
 	}
 

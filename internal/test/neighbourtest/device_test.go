@@ -89,7 +89,8 @@ func TestEightSendersShareAnOutbox(t *testing.T) {
 			written = append(written, strings.TrimSpace(word))
 		}
 	}
-	if slices.Sort(written); !slices.Equal(written, words) {
+	slices.Sort(written)
+	if !slices.Equal(written, words) {
 		t.Fatalf("the receiver wrote %v", written)
 	}
 }
