@@ -37,7 +37,7 @@ type Database[T Tx] interface {
 	// ReleaseMemory gives back what it can of the memory that transactions have left in use.
 	ReleaseMemory()
 
-	// IsWanted reports whether someone is waiting to open the database.
+	// IsWanted reports whether an Open is waiting for this one to be closed.
 	IsWanted() bool
 
 	// Close lets others open the database. Later transactions fail.

@@ -48,15 +48,21 @@ func openAppsDatabase(t *testing.T, path string) *bbolt.DB {
 func placeAt(t *testing.T, options *bolt.Options) storetest.Place {
 	options.Now = time.Now
 	options.Log = slog.New(slog.DiscardHandler)
+	withWait := func(wait time.Duration) bolt.Options {
+		changed := *options
+		changed.Wait = wait
+		return changed
+	}
 	return storetest.Place{
-		OpenInbox: func() (store.Database[store.InboxTx], error) {
-			return bolt.OpenInbox(t.Context(), *options, "receiver")
+		OpenInbox: func(wait time.Duration) (store.Database[store.InboxTx], error) {
+			return bolt.OpenInbox(t.Context(), withWait(wait), "receiver")
 		},
-		OpenOutbox: func() (store.Database[store.OutboxTx], error) {
-			return bolt.OpenOutbox(t.Context(), *options, "sender", "receiver")
+		OpenOutbox: func(wait time.Duration) (store.Database[store.OutboxTx], error) {
+			return bolt.OpenOutbox(t.Context(), withWait(wait), "sender", "receiver")
 		},
-		AppPut: appPut,
-		AppGet: appGet,
+		OpenCanWait: options.DB == nil,
+		AppPut:      appPut,
+		AppGet:      appGet,
 	}
 }
 

@@ -2,14 +2,10 @@ package bolt
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"path/filepath"
 	"testing"
-	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -78,20 +74,4 @@ func TestTheWaitForALockEnds(t *testing.T) {
 	testenv.Must(t, err)
 	defer other.Close()
 	testenv.WantError(t, openError(t, o), handoff.ErrInUse, "store.db")
-}
-
-func TestAStoreIsWantedWhileSomeoneWaitsForIt(t *testing.T) {
-	options := Options{Path: filepath.Join(t.TempDir(), "store.db"), Now: time.Now, Log: slog.New(slog.DiscardHandler)}
-	db, err := OpenInbox(t.Context(), options, "test")
-	testenv.Must(t, err)
-	defer db.Close()
-	if db.IsWanted() {
-		t.Fatal("it is wanted before anyone waits")
-	}
-	ctx, giveUp := context.WithCancel(t.Context())
-	defer giveUp()
-	go func() { _, _ = Lock(ctx, db.Path(), time.Hour) }()
-	testenv.Eventually(t, "it is wanted", db.IsWanted)
-	giveUp()
-	testenv.Eventually(t, "it is not wanted", func() bool { return !db.IsWanted() })
 }

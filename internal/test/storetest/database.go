@@ -146,16 +146,59 @@ func (s anyStore[T]) TransactionsFailAfterClose() {
 
 func (s anyStore[T]) ASecondOpenIsRefusedUntilClose() {
 	for range 2 { // a refusal must not let go of the first one's lock
-		_, err := s.open()
+		_, err := s.open(0)
 		testenv.WantError(s.t, err, handoff.ErrInUse, "")
 	}
 	s.write(s.adding("a"))
 	s.close()
 
 	var err error
-	s.db, err = s.open()
+	s.db, err = s.open(0)
 	testenv.Must(s.t, err)
 	s.read(s.holding("a"))
+}
+
+func (s anyStore[T]) AnOpenThatWaitsIsNoticedAndSucceedsAfterClose() {
+	equal(s.t, "IsWanted before anyone waits", s.db.IsWanted(), false)
+	if !s.place.OpenCanWait {
+		return
+	}
+	var next store.Database[T]
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		next, err = s.open(patience)
+		opened <- err
+	}()
+	testenv.Eventually(s.t, "the store is wanted", s.db.IsWanted)
+	s.write(s.adding("a"))
+	s.close()
+
+	testenv.Must(s.t, <-opened)
+	s.db = next
+	s.read(s.holding("a"))
+	equal(s.t, "IsWanted once the wait is over", s.db.IsWanted(), false)
+}
+
+func (s anyStore[T]) AnOpenThatHasGivenUpDoesNotWantTheStore() {
+	_, err := s.open(20 * time.Millisecond)
+	testenv.WantError(s.t, err, handoff.ErrInUse, "")
+	equal(s.t, "IsWanted", s.db.IsWanted(), false)
+}
+
+func (s anyStore[T]) ReleaseMemoryDisturbsNoTransaction() {
+	ids := numberedIDs(300)
+	s.write(s.adding(ids...))
+	s.read(func(tx T) {
+		s.db.ReleaseMemory()
+		s.holding(ids...)(tx)
+	})
+	s.write(func(tx T) {
+		s.adding("before")(tx)
+		s.db.ReleaseMemory()
+		s.adding("after")(tx)
+	})
+	s.checkStored(s.holding(append(ids, "before", "after")...))
 }
 
 func (s anyStore[T]) UsageCountsWhatThisTransactionHasWritten() {

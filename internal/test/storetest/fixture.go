@@ -3,6 +3,7 @@ package storetest
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/internal/test/testenv"
@@ -16,11 +17,11 @@ var errRollBack = errors.New("roll back")
 type fixture[T store.Tx] struct {
 	t     *testing.T
 	place Place
-	open  func() (store.Database[T], error)
+	open  func(wait time.Duration) (store.Database[T], error)
 	db    store.Database[T] // nil while it is closed
 }
 
-func newFixture[T store.Tx](t *testing.T, place Place, open func() (store.Database[T], error)) *fixture[T] {
+func newFixture[T store.Tx](t *testing.T, place Place, open func(wait time.Duration) (store.Database[T], error)) *fixture[T] {
 	f := &fixture[T]{t: t, place: place, open: open}
 	f.reopen()
 	t.Cleanup(f.close)
@@ -44,7 +45,7 @@ func (f *fixture[T]) reopen() {
 	if f.place.AppRestart != nil {
 		f.place.AppRestart()
 	}
-	db, err := f.open()
+	db, err := f.open(0)
 	testenv.Must(f.t, err)
 	f.db = db
 }

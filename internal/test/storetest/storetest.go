@@ -15,6 +15,7 @@ package storetest
 import (
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/localhandoff/handoff/internal/store"
 )
@@ -22,9 +23,11 @@ import (
 // A Place is somewhere to keep one store, such as a folder. A test uses either
 // OpenInbox or OpenOutbox, and may call it many times.
 type Place struct {
-	// These open the store, and create it if need be. They do not wait for one that is in use.
-	OpenInbox  func() (store.Database[store.InboxTx], error)
-	OpenOutbox func() (store.Database[store.OutboxTx], error)
+	// These open the store, and create it if need be. If OpenCanWait is true, they wait
+	// that long for one that is in use.
+	OpenInbox   func(wait time.Duration) (store.Database[store.InboxTx], error)
+	OpenOutbox  func(wait time.Duration) (store.Database[store.OutboxTx], error)
+	OpenCanWait bool
 
 	// These keep a value of the app's own, through a transaction of the type that
 	// [store.Tx.Native] returns. AppGet returns "" if there is none.
