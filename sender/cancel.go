@@ -55,7 +55,9 @@ func (s *Sender) cancel(ctx context.Context, id handoff.ID) error {
 // cancel replaces each file that holds the operation (D5). After a crash or a restore
 // there can be more than one.
 func (d *dropper) cancel(ctx context.Context, id string, stamp uint64) error {
-	d.mu.Lock()
+	if err := d.mu.Lock(ctx); err != nil {
+		return err
+	}
 	defer d.mu.Unlock()
 	if d.closed {
 		return handoff.ErrClosed

@@ -3,12 +3,12 @@ package sender
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/rules"
 	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -27,7 +27,7 @@ type dropper struct {
 	endpoint *endpoint.Endpoint
 	identity rules.OutboxID
 
-	mu        sync.Mutex  // guards the files, and these:
+	mu        wait.Mutex  // guards the files, and these:
 	folder    *dropFolder // nil before the first listing
 	listAfter time.Time   // when the folder is next worth searching for files that were set aside
 	closed    bool        // the outbox may have another owner
@@ -36,14 +36,16 @@ type dropper struct {
 
 // close comes before the outbox is given up, after which the files are not this sender's to change.
 func (d *dropper) close() {
-	d.mu.Lock()
+	_ = d.mu.Lock(context.Background()) // that never ends
 	defer d.mu.Unlock()
 	d.closed = true
 }
 
 // verifyAndDrop is drop, and also looks again for files that have been lost.
 func (d *dropper) verifyAndDrop(ctx context.Context) error {
-	d.mu.Lock()
+	if err := d.mu.Lock(ctx); err != nil {
+		return err
+	}
 	d.verified = false
 	d.mu.Unlock()
 	return d.drop(ctx)
@@ -58,7 +60,9 @@ func (d *dropper) drop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.mu.Lock()
+	if err := d.mu.Lock(ctx); err != nil {
+		return err
+	}
 	defer d.mu.Unlock()
 	missing, err := d.review(ctx)
 	if err != nil {
@@ -229,7 +233,9 @@ func (d *dropper) wakeReceiver(ctx context.Context) {
 
 // clear durably deletes the outbox's files, and its receipt.
 func (d *dropper) clear(ctx context.Context) error {
-	d.mu.Lock()
+	if err := d.mu.Lock(ctx); err != nil {
+		return err
+	}
 	defer d.mu.Unlock()
 	if err := d.list(ctx); err != nil {
 		return err

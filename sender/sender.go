@@ -23,6 +23,7 @@ import (
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/endpoint"
 	"github.com/localhandoff/handoff/internal/store"
+	"github.com/localhandoff/handoff/internal/wait"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -127,10 +128,16 @@ func open(ctx context.Context, config Config) (*Sender, error) {
 	s := &Sender{outbox: o, endpoint: receiver}
 	s.settler = &settler{
 		outbox:    o,
-		turn:      make(chan struct{}, 1),
+		mu:        wait.NewMutex(),
 		callbacks: callbacks{outbox: o, sender: s, onResult: config.OnResult, onLost: config.OnLost},
 	}
-	s.dropper = &dropper{outbox: o, settler: s.settler, endpoint: receiver, identity: o.tracker.stored().Identity}
+	s.dropper = &dropper{
+		outbox:   o,
+		settler:  s.settler,
+		endpoint: receiver,
+		identity: o.tracker.stored().Identity,
+		mu:       wait.NewMutex(),
+	}
 	return s, nil
 }
 

@@ -20,7 +20,7 @@ type settler struct {
 	outbox         *outbox
 	appHasEnqueued atomic.Bool // in a transaction of its own, since the last check
 
-	turn      chan struct{} // a lock for which a context can stop waiting; it guards:
+	mu        wait.Mutex // guards callbacks, and has one goroutine settle at a time
 	callbacks callbacks
 }
 
@@ -74,12 +74,10 @@ func (s *settler) settle(ctx context.Context) error {
 	if err := store.CheckContext(ctx); err != nil {
 		return err
 	}
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := s.mu.Lock(ctx); err != nil {
+		return err
 	}
+	defer s.mu.Unlock()
 	if err := s.callbacks.catchUp(ctx); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -104,6 +105,30 @@ func TestACancelThatWasStuckTakesEffectOnceItIsCommitted(t *testing.T) {
 		t.Skipf("the two calls did not share a commit: %v", err)
 	}
 	w.Eventually("the drop file is replaced", func() bool { return !w.Endpoint().HasDrop(uncancelled) })
+	w.Start()
+	w.WantRejection(rig.ErrOf(op.Wait(w.Ctx)), handoff.CodeCancelled)
+}
+
+func TestCancelEndsWithItsContextBehindAStuckDrop(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t)
+	s := w.Sender()
+	op := w.Enqueue(s, "a")
+	w.Eventually("it is dropped", func() bool { return len(w.Drops()) == 1 })
+
+	unlock := sync.OnceFunc(s.LockDropFiles())
+	defer unlock()
+	ctx, giveUp := context.WithCancel(w.Ctx)
+	cancelled := rig.Go(func() error { return s.Cancel(ctx, op.ID()) })
+	w.Eventually("the request is recorded", func() bool {
+		entry, err := s.Get(op.ID())
+		return err == nil && entry.Cancelled
+	})
+	giveUp()
+	testenv.WantError(t, rig.Receive(w, cancelled), context.Canceled, "cancel it again")
+
+	unlock()
+	w.Must(s.Cancel(w.Ctx, op.ID()))
 	w.Start()
 	w.WantRejection(rig.ErrOf(op.Wait(w.Ctx)), handoff.CodeCancelled)
 }

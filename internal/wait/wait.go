@@ -46,6 +46,30 @@ func (s Signal) Wait(ctx context.Context) bool {
 	}
 }
 
+// A Mutex is a lock for which a context can end the wait.
+type Mutex chan struct{}
+
+// NewMutex returns a Mutex that is not locked.
+func NewMutex() Mutex { return make(Mutex, 1) }
+
+// Lock returns ctx's error if that ends while another has the lock.
+func (m Mutex) Lock(ctx context.Context) error {
+	select {
+	case m <- struct{}{}: // a lock that is free is taken even if ctx has ended
+		return nil
+	default:
+	}
+	select {
+	case m <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Unlock follows a Lock that has succeeded.
+func (m Mutex) Unlock() { <-m }
+
 // An Alarm lets one goroutine wait again and again for a signal or a time, on one
 // timer. The zero value is ready for use.
 type Alarm struct{ timer *time.Timer }

@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -15,6 +16,21 @@ func TestASignalWakesOnce(t *testing.T) {
 	<-s
 	if len(s) != 0 {
 		t.Fatal("it is still raised")
+	}
+}
+
+func TestAContextEndsOnlyTheWaitForAMutexThatIsTaken(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	m := NewMutex()
+	for range 100 { // a select would pick either of two ready cases
+		if err := m.Lock(ended); err != nil {
+			t.Fatalf("a free lock gave %v", err)
+		}
+		if err := m.Lock(ended); !errors.Is(err, context.Canceled) {
+			t.Fatalf("a taken lock gave %v", err)
+		}
+		m.Unlock()
 	}
 }
 
