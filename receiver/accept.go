@@ -44,27 +44,27 @@ func (r *Receiver) accept(tasks *sync.WaitGroup) {
 			}
 			continue
 		}
-		place := open.admit(r.inbox.life, conn.HasHungUp)
-		if place == nil {
+		slot := open.admit(r.inbox.life, conn.HasHungUp)
+		if slot == nil {
 			_ = conn.Close()
 			r.lookAtDrops.Raise()
 			continue
 		}
 		tasks.Go(func() {
-			r.converse(conn, place)
+			r.serveConnection(conn, slot)
 			r.lookAtDrops.Raise() // a sender hangs up after it has left a file
 		})
 	}
 }
 
-// connections are the places of those that are open.
+// connections limits how many are open, by giving each a slot.
 type connections struct {
 	limit   int
 	logFull func()
 
-	mu     sync.Mutex
-	places map[*place]bool
-	freed  wait.Signal
+	mu    sync.Mutex
+	slots map[*slot]bool
+	freed wait.Signal
 
 	roomWanted atomic.Bool // one waits and none is idle, so the next that can should give way
 }
@@ -74,18 +74,18 @@ func newConnections(log *slog.Logger) *connections {
 	return &connections{
 		limit:   limit,
 		logFull: sync.OnceFunc(func() { log.Warn("senders are taking turns, because all connections are in use", "limit", limit) }),
-		places:  map[*place]bool{},
+		slots:   map[*slot]bool{},
 		freed:   wait.NewSignal(),
 	}
 }
 
-// admit waits for a place. It returns nil if the peer hangs up or ctx ends first.
-func (cs *connections) admit(ctx context.Context, hasHungUp func() bool) *place {
+// admit waits for a slot. It returns nil if the peer hangs up or ctx ends first.
+func (cs *connections) admit(ctx context.Context, hasHungUp func() bool) *slot {
 	defer cs.roomWanted.Store(false)
 	var alarm wait.Alarm
 	for {
-		if p := cs.freePlace(); p != nil {
-			return p
+		if s := cs.freeSlot(); s != nil {
+			return s
 		}
 		if ctx.Err() != nil || hasHungUp() {
 			return nil
@@ -100,33 +100,33 @@ func (cs *connections) admit(ctx context.Context, hasHungUp func() bool) *place 
 	}
 }
 
-func (cs *connections) freePlace() *place {
+func (cs *connections) freeSlot() *slot {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if len(cs.places) == cs.limit {
+	if len(cs.slots) == cs.limit {
 		return nil
 	}
-	p := &place{among: cs, taken: time.Now(), mustLeave: wait.NewSignal()}
-	cs.places[p] = true
-	return p
+	s := &slot{among: cs, taken: time.Now(), mustLeave: wait.NewSignal()}
+	cs.slots[s] = true
+	return s
 }
 
 // longestIdle returns nil if no connection has been idle for leastIdle.
-func (cs *connections) longestIdle() (found *place) {
+func (cs *connections) longestIdle() (found *slot) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	longest := leastIdle
-	for p := range cs.places {
-		if idle := p.idleFor(); idle >= longest {
-			found = p
+	for s := range cs.slots {
+		if idle := s.idleFor(); idle >= longest {
+			found = s
 			longest = idle
 		}
 	}
 	return found
 }
 
-// A place is one connection's.
-type place struct {
+// A slot counts one open connection against the limit, and knows how long that has been idle.
+type slot struct {
 	among     *connections
 	taken     time.Time
 	mustLeave wait.Signal
@@ -135,30 +135,30 @@ type place struct {
 	lastAnswer atomic.Int64 // the time from taken until then
 }
 
-func (p *place) burstBegins() { p.unanswered.Add(1) }
+func (s *slot) burstBegins() { s.unanswered.Add(1) }
 
-func (p *place) answered(bursts int) {
-	p.lastAnswer.Store(int64(time.Since(p.taken)))
-	p.unanswered.Add(int32(-bursts))
+func (s *slot) answered(bursts int) {
+	s.lastAnswer.Store(int64(time.Since(s.taken)))
+	s.unanswered.Add(int32(-bursts))
 }
 
-func (p *place) idleFor() time.Duration {
-	if p.unanswered.Load() > 0 {
+func (s *slot) idleFor() time.Duration {
+	if s.unanswered.Load() > 0 {
 		return 0
 	}
-	return time.Since(p.taken) - time.Duration(p.lastAnswer.Load())
+	return time.Since(s.taken) - time.Duration(s.lastAnswer.Load())
 }
 
-// givesWay is asked after an answer. If it reports true, the connection must close.
-func (p *place) givesWay() bool {
-	wanted := &p.among.roomWanted
-	return wanted.Load() && time.Since(p.taken) >= leastStay && wanted.Swap(false)
+// mustYield is asked after an answer. If it reports true, the connection must close.
+func (s *slot) mustYield() bool {
+	wanted := &s.among.roomWanted
+	return wanted.Load() && time.Since(s.taken) >= leastStay && wanted.Swap(false)
 }
 
-func (p *place) leave() {
-	cs := p.among
+func (s *slot) leave() {
+	cs := s.among
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	delete(cs.places, p)
+	delete(cs.slots, s)
 	cs.freed.Raise()
 }

@@ -33,7 +33,7 @@ func Apply[P, R any](ctx context.Context, r *Receiver, kind handoff.Kind[P, R], 
 	return outcome.Value[R](answer)
 }
 
-func (r *Receiver) apply(ctx context.Context, op *wire.Op) (*wire.Result, error) {
+func (r *Receiver) apply(ctx context.Context, op *wire.Op) (answer *wire.Result, err error) {
 	if err := store.CheckContext(ctx); err != nil {
 		return nil, err
 	}
@@ -44,18 +44,23 @@ func (r *Receiver) apply(ctx context.Context, op *wire.Op) (*wire.Result, error)
 		return nil, err
 	}
 	defer r.work.Done()
-	s := r.newStream(r.inbox.name)
+	s := r.newStream(applySource{}, r.inbox.name)
 	s.skipWaits = true
-	s.add([]hashed{hash(op)})
 	defer s.end()
-	for !r.inbox.shuttingDown() {
-		answers, err := s.step(ctx)
+	for answers, err := range s.answer(ctx, &burst{messages: []hashed{hash(op)}}) {
 		if err != nil {
 			return nil, err
 		}
 		if len(answers) > 0 {
-			return &answers[0], nil
+			answer = new(answers[0])
 		}
 	}
-	return nil, handoff.ErrClosed
+	return answer, nil
 }
+
+// applySource is the [source] of an Apply, which is never withdrawn.
+type applySource struct{}
+
+func (applySource) hasWithdrawn() bool          { return false }
+func (applySource) withdrawal() <-chan struct{} { return nil }
+func (applySource) awaitExternal(call func())   { call() }

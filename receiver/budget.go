@@ -39,62 +39,62 @@ func newBudget() *budget {
 	return &budget{medium: semaphore.NewWeighted(mediumPoolBytes), large: semaphore.NewWeighted(largePoolBytes)}
 }
 
-// A share is one stream's part of the budget. One goroutine takes from it, and any may release.
-type share struct {
+// An account is one stream's part of the budget. One goroutine takes from it, and any may release.
+type account struct {
 	budget   *budget
 	released wait.Signal
 
-	mu     sync.Mutex
-	held   int
-	pooled int // the part of held for which it waited at a pool
+	mu       sync.Mutex
+	reserved int
+	pooled   int // the part of reserved for which it waited at a pool
 }
 
-// A room is what has been taken for a run of frames.
-type room struct {
+// A reservation is the memory that an account has taken for a run of frames.
+type reservation struct {
 	bytes  int
 	pooled int                 // the first frame's bytes, if that waited at a pool
 	pool   *semaphore.Weighted // at which it did, until leavePool
 }
 
-func (b *budget) newShare() *share { return &share{budget: b, released: wait.NewSignal()} }
+func (b *budget) newAccount() *account { return &account{budget: b, released: wait.NewSignal()} }
 
 // take waits until there is room for a frame, or ctx ends.
-func (s *share) take(ctx context.Context, frameSize int) (r room, err error) {
-	for !s.tryTake(&r, frameSize) {
-		if s.isEmpty() {
-			return s.waitAtPool(ctx, frameSize+messageOverhead)
+func (a *account) take(ctx context.Context, frameSize int) (r reservation, err error) {
+	for !a.tryTake(&r, frameSize) {
+		if a.isEmpty() {
+			return a.waitAtPool(ctx, frameSize+messageOverhead)
 		}
-		if !s.released.Wait(ctx) {
+		if !a.released.Wait(ctx) {
 			return r, ctx.Err()
 		}
 	}
 	return r, nil
 }
 
-func (s *share) waitAtPool(ctx context.Context, bytes int) (room, error) {
-	pool := s.budget.medium
+func (a *account) waitAtPool(ctx context.Context, bytes int) (reservation, error) {
+	pool := a.budget.medium
 	if bytes > aheadBytes {
-		pool = s.budget.large
+		pool = a.budget.large
 	}
 	if err := pool.Acquire(ctx, int64(bytes)); err != nil {
-		return room{}, err
+		return reservation{}, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.change(bytes, bytes)
-	return room{bytes: bytes, pooled: bytes, pool: pool}, nil
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.change(bytes, bytes)
+	return reservation{bytes: bytes, pooled: bytes, pool: pool}, nil
 }
 
 // tryTake enlarges r by a frame, unless that would mean waiting.
-func (s *share) tryTake(r *room, frameSize int) bool {
+func (a *account) tryTake(r *reservation, frameSize int) bool {
 	bytes := frameSize + messageOverhead
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.held+bytes > aheadBytes {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.reserved+bytes > aheadBytes {
 		return false
 	}
-	if overdrawn := s.change(bytes, 0); overdrawn {
-		s.change(-bytes, 0)
+	if overdrawn := a.change(bytes, 0); overdrawn {
+		a.change(-bytes, 0)
 		return false
 	}
 	r.bytes += bytes
@@ -102,36 +102,36 @@ func (s *share) tryTake(r *room, frameSize int) bool {
 }
 
 // release follows the answers to the frames in r.
-func (s *share) release(r *room) {
+func (a *account) release(r *reservation) {
 	r.leavePool()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.change(-r.bytes, -r.pooled)
-	*r = room{}
-	s.released.Raise()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.change(-r.bytes, -r.pooled)
+	*r = reservation{}
+	a.released.Raise()
 }
 
-func (s *share) isEmpty() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.held == 0
+func (a *account) isEmpty() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.reserved == 0
 }
 
-// change keeps the pool for reading ahead up to date. It reports whether the share has
+// change keeps the pool for reading ahead up to date. It reports whether the account has
 // just taken more from that than it has.
-func (s *share) change(held, pooled int) (overdrawn bool) {
-	before := s.readAhead()
-	s.held += held
-	s.pooled += pooled
-	more := s.readAhead() - before
-	return s.budget.ahead.Add(int64(more)) > aheadPoolBytes && more > 0
+func (a *account) change(reserved, pooled int) (overdrawn bool) {
+	before := a.readAhead()
+	a.reserved += reserved
+	a.pooled += pooled
+	more := a.readAhead() - before
+	return a.budget.ahead.Add(int64(more)) > aheadPoolBytes && more > 0
 }
 
-func (s *share) readAhead() int { return max(s.held-s.pooled-freeBytes, 0) }
+func (a *account) readAhead() int { return max(a.reserved-a.pooled-freeBytes, 0) }
 
 // leavePool lets the next in line in. It comes once the first frame is answered, or counts
 // toward [externalBytes], so that nobody waits at a pool for an external handler.
-func (r *room) leavePool() {
+func (r *reservation) leavePool() {
 	if r.pool != nil {
 		r.pool.Release(int64(r.pooled))
 		r.pool = nil

@@ -14,16 +14,16 @@ const largest = 16 << 20
 
 // A taker is a stream that has asked for room.
 type taker struct {
-	*share
-	room
+	*account
+	reservation
 	got bool
 }
 
-func startTaking(ctx context.Context, s *share, size int) *taker {
-	t := &taker{share: s}
+func startTaking(ctx context.Context, s *account, size int) *taker {
+	t := &taker{account: s}
 	go func() {
 		g, err := s.take(ctx, size-messageOverhead)
-		t.room, t.got = g, err == nil
+		t.reservation, t.got = g, err == nil
 	}()
 	synctest.Wait()
 	return t
@@ -40,22 +40,22 @@ func TestEachPoolServesInOrderAndNoneWaitsForAnother(t *testing.T) {
 		leaves, leave := context.WithCancel(t.Context())
 		defer leave()
 		for range 30 {
-			startTaking(t.Context(), b.newShare(), aheadBytes)
+			startTaking(t.Context(), b.newAccount(), aheadBytes)
 		}
 		var holders []*taker
 		for range 3 {
-			holders = append(holders, startTaking(t.Context(), b.newShare(), largest))
+			holders = append(holders, startTaking(t.Context(), b.newAccount(), largest))
 		}
 		if !holders[2].hasRoom() {
 			t.Fatal("a large frame waits for smaller ones")
 		}
-		startTaking(leaves, b.newShare(), largest)
-		earlier := startTaking(t.Context(), b.newShare(), largest)
-		later := startTaking(t.Context(), b.newShare(), 3<<20)
+		startTaking(leaves, b.newAccount(), largest)
+		earlier := startTaking(t.Context(), b.newAccount(), largest)
+		later := startTaking(t.Context(), b.newAccount(), 3<<20)
 		if earlier.hasRoom() || later.hasRoom() {
 			t.Fatal("a frame got past the limit, or past one that came before it")
 		}
-		if !startTaking(t.Context(), b.newShare(), freeBytes).hasRoom() {
+		if !startTaking(t.Context(), b.newAccount(), freeBytes).hasRoom() {
 			t.Fatal("a small frame waits")
 		}
 		leave()
@@ -73,22 +73,22 @@ func TestReadingAheadIsBoundedAndKeepsNobodyOut(t *testing.T) {
 		total := 0
 		var last taker
 		for range streams {
-			last = taker{share: b.newShare()}
-			for last.tryTake(&last.room, frame-messageOverhead) {
+			last = taker{account: b.newAccount()}
+			for last.tryTake(&last.reservation, frame-messageOverhead) {
 				total += frame
 			}
 		}
 		if want := aheadPoolBytes + streams*freeBytes; total != want {
 			t.Fatalf("they hold %d bytes; want %d", total, want)
 		}
-		if !startTaking(t.Context(), b.newShare(), aheadBytes).hasRoom() {
+		if !startTaking(t.Context(), b.newAccount(), aheadBytes).hasRoom() {
 			t.Fatal("a stream that holds nothing waits for those that read ahead")
 		}
-		next := startTaking(t.Context(), last.share, aheadBytes)
+		next := startTaking(t.Context(), last.account, aheadBytes)
 		if next.hasRoom() {
 			t.Fatal("a frame that is not its stream's first took room at a pool")
 		}
-		last.release(&last.room)
+		last.release(&last.reservation)
 		if !next.hasRoom() {
 			t.Fatal("it still waits, though it is the first now")
 		}

@@ -12,10 +12,10 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// A burst is the messages that one read brought, and the room that they take.
+// A burst is the messages that one read brought, and the memory that is reserved for them.
 type burst struct {
-	messages []hashed
-	room     room
+	messages    []hashed
+	reservation reservation
 }
 
 // A connection has a goroutine that reads, parses and hashes, and one that steps
@@ -24,24 +24,25 @@ type connection struct {
 	pid     int
 	hangUp  *hangUpWatch
 	link    *link.Link
-	place   *place
-	share   *share
+	slot    *slot
+	account *account
 	bursts  chan burst
 	readErr error // set before bursts is closed
 
-	answering time.Time // when work on the bursts in hand began
+	stream    *stream   // nil until hello has been read
+	workBegan time.Time // on the bursts in hand
 }
 
-// converse runs a connection, and gives up its place.
-func (r *Receiver) converse(conn *endpoint.Conn, place *place) {
+// serveConnection runs a connection, and gives up its slot.
+func (r *Receiver) serveConnection(conn *endpoint.Conn, slot *slot) {
 	ctx, cancel := context.WithCancel(r.inbox.life)
 	c := &connection{
-		pid:    conn.PID,
-		link:   link.New(ctx, conn),
-		hangUp: &hangUpWatch{conn: conn, hungUp: make(chan struct{})},
-		place:  place,
-		share:  r.memory.newShare(),
-		bursts: make(chan burst, 32),
+		pid:     conn.PID,
+		link:    link.New(ctx, conn),
+		hangUp:  &hangUpWatch{conn: conn, hungUp: make(chan struct{})},
+		slot:    slot,
+		account: r.memory.newAccount(),
+		bursts:  make(chan burst, 32),
 	}
 	go func() {
 		c.readErr = c.read(ctx)
@@ -49,27 +50,24 @@ func (r *Receiver) converse(conn *endpoint.Conn, place *place) {
 		c.hangUp.watch(ctx)
 	}()
 
-	s, err := c.greet(r)
-	if s != nil {
-		defer s.end() // last, since it may wait for the write lock
-	}
+	err := c.greet(r)
 	for err == nil {
-		err = c.answerNext(s)
+		err = c.answerNext(r.inbox.life)
 	}
 	if failure := r.inbox.store.Err(); failure != nil {
 		err = wire.Errorf(wire.Unavailable, "%v", failure)
 	} else if !isOrdinaryEnd(err) && !r.inbox.shuttingDown() {
 		r.inbox.log.Warn("a connection ended badly", "pid", conn.PID, "error", err)
 	}
-	if s != nil {
-		s.discardUnstarted() // their room has been released
-	}
 	cancel()
 	c.link.Close(err)
 	for b := range c.bursts { // waits for the reader
-		c.share.release(&b.room)
+		c.account.release(&b.reservation)
 	}
-	place.leave()
+	slot.leave()
+	if c.stream != nil {
+		c.stream.end() // last, since it may wait for the write lock
+	}
 }
 
 func isOrdinaryEnd(err error) bool {
@@ -81,17 +79,17 @@ func (c *connection) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.place.burstBegins()
+	c.slot.burstBegins()
 	c.bursts <- burst{messages: []hashed{hash(hello)}}
 	for {
 		size, err := c.link.Size()
 		if err != nil {
 			return err
 		}
-		c.place.burstBegins()
+		c.slot.burstBegins()
 		var b burst
-		if !c.share.tryTake(&b.room, size) {
-			c.hangUp.during(ctx, func() { b.room, err = c.share.take(ctx, size) })
+		if !c.account.tryTake(&b.reservation, size) {
+			c.hangUp.during(ctx, func() { b.reservation, err = c.account.take(ctx, size) })
 		}
 		if err != nil {
 			return err
@@ -120,7 +118,7 @@ func (c *connection) readBurst(b *burst) error {
 			return nil
 		}
 		size, err := c.link.Size()
-		if err != nil || !c.share.tryTake(&b.room, size) {
+		if err != nil || !c.account.tryTake(&b.reservation, size) {
 			return err
 		}
 	}
@@ -133,73 +131,55 @@ func (c *connection) next(ctx context.Context) (burst, error) {
 			return b, c.readErr
 		}
 		return b, nil
-	case <-c.place.mustLeave:
+	case <-c.slot.mustLeave:
 		return burst{}, errMakingRoom
 	case <-ctx.Done():
 		return burst{}, ctx.Err()
 	}
 }
 
-// greet returns a stream if hello was good, even with an error.
-func (c *connection) greet(r *Receiver) (*stream, error) {
+// greet answers hello. If that was good, the connection has a stream even after an error.
+func (c *connection) greet(r *Receiver) error {
 	first, err := c.next(r.inbox.life)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer c.place.answered(1)
-	s, welcome, err := r.greet(first.messages[0].message)
+	defer c.slot.answered(1)
+	s, welcome, err := r.greet(c, first.messages[0].message)
 	if err != nil {
 		if _, ok := errors.AsType[*wire.Error](err); !ok {
 			err = wire.Errorf(wire.Unavailable, "%v", err)
 		}
-		return nil, err
+		return err
 	}
+	c.stream = s
 	s.pid = c.pid
-	if s.hasOutbox { // any other sender might never send its operations again
-		s.withdrawn = func() bool { return c.hangUp.withdraws(c.answering) }
-		s.hungUp = c.hangUp.hungUp
-	}
 	s.settleLater()
-	return s, c.link.Send(welcome)
+	return c.link.Send(welcome)
 }
 
 // answerNext waits for a burst, and answers all that have come by then.
-func (c *connection) answerNext(s *stream) error {
-	b, err := c.next(s.inbox.life)
+func (c *connection) answerNext(ctx context.Context) error {
+	b, err := c.next(ctx)
 	if err != nil {
 		return err
 	}
-	defer c.share.release(&b.room)
+	defer c.account.release(&b.reservation)
 	count := 1
 	for ; len(c.bursts) > 0; count++ {
 		more := <-c.bursts
 		b.messages = append(b.messages, more.messages...)
-		b.room.bytes += more.room.bytes // only one that came to an empty share can have waited
+		b.reservation.bytes += more.reservation.bytes // only the first burst can have anything from a pool
 	}
-	defer c.place.answered(count)
-	c.answering = time.Now()
-	s.add(b.messages)
-	return c.answer(s, &b.room)
-}
+	defer c.slot.answered(count)
 
-func (c *connection) answer(s *stream, room *room) error {
-	defer s.rest()
-	for !s.isEmpty() {
-		if err := s.inbox.life.Err(); err != nil {
+	c.workBegan = time.Now()
+	for answers, stepErr := range c.stream.answer(ctx, &b) {
+		writeErr := c.write(answers)
+		if err := errors.Join(stepErr, writeErr); err != nil {
 			return err
 		}
-		if s.stage() == callDue {
-			s.callExternal()
-			c.hangUp.lookNow() // the sender has had the length of that call in which to cancel the rest
-		}
-		answers, stepErr := s.step(s.inbox.life)
-		if len(answers) > 0 || s.stage() == callDue {
-			room.leavePool()
-		}
-		if err := errors.Join(stepErr, c.write(answers)); err != nil {
-			return err
-		}
-		if len(answers) > 0 && c.place.givesWay() {
+		if len(answers) > 0 && c.slot.mustYield() {
 			return errMakingRoom
 		}
 	}
@@ -212,4 +192,23 @@ func (c *connection) write(answers []wire.Result) error {
 		messages[i] = &answers[i]
 	}
 	return c.link.SendAll(messages, wire.FrameTimeout)
+}
+
+// The rest makes a connection a [source]. Only a sender with an outbox withdraws by
+// hanging up, since any other might never send its operations again.
+
+func (c *connection) hasWithdrawn() bool {
+	return c.stream.hasOutbox && c.hangUp.withdraws(c.workBegan)
+}
+
+func (c *connection) withdrawal() <-chan struct{} {
+	if !c.stream.hasOutbox {
+		return nil
+	}
+	return c.hangUp.hungUp
+}
+
+func (c *connection) awaitExternal(call func()) {
+	call()
+	c.hangUp.lookNow() // the sender has had the length of that call in which to cancel the rest
 }

@@ -18,8 +18,8 @@ const (
 	stuckHandler = 3 * time.Second
 )
 
-// errHandlerFailed rolls back a handler's own transaction.
-var errHandlerFailed = errors.New("the handler failed")
+// errRollBack undoes a handler's own transaction.
+var errRollBack = errors.New("the handler did not succeed")
 
 // A decider is a stream's job in one transaction, so all in this file runs under the
 // write lock. For each request it reads the facts, asks the rules, and writes what they say.
@@ -35,19 +35,21 @@ type decider struct {
 	wroteRecord bool
 	answerBytes int
 	sawSuspect  bool
-	rollBack    bool // a handler has failed in a transaction of its own
+	rollBack    bool // a handler with a transaction of its own did not succeed
 
 	// The stream takes these over if the transaction is committed.
-	marks     rules.Marks
-	settled   uint64
-	answers   []wire.Result
-	finished  int   // requests
-	nextStage stage // of the request after those
-	ending    error // why that request ends the stream, as by a breach of the protocol
+	marks           rules.Marks
+	reportedSettled uint64
+	answers         []wire.Result
+	finished        int   // requests
+	nextStage       stage // of the request after those
+	streamErr       error // why that request ends the stream, as by a breach of the protocol
 }
 
 // hasStopped reports whether the next request must wait for a later transaction, or end the stream.
-func (d *decider) hasStopped() bool { return d.nextStage != waiting || d.ending != nil || d.rollBack }
+func (d *decider) hasStopped() bool {
+	return d.nextStage != waiting || d.streamErr != nil || d.rollBack
+}
 
 // reached returns the number of requests on which the decider has acted.
 func (d *decider) reached() int {
@@ -60,9 +62,10 @@ func (d *decider) reached() int {
 func (d *decider) run(b *batch) error {
 	s := d.stream
 	d.batch = b
-	d.settled = s.settled
-	d.withdrawn = s.withdrawn() // only now, since the wait for the lock may have been long
-	defer time.AfterFunc(stuckHandler, s.inbox.logStuckHandler).Stop()
+	d.reportedSettled = s.reportedSettled
+	d.withdrawn = s.source.hasWithdrawn() // only now, since the wait for the lock may have been long
+	stuck := time.AfterFunc(stuckHandler, s.inbox.logStuckHandler)
+	defer stuck.Stop()
 	if s.hasOutbox {
 		d.marks = b.Tx.Marks(s.from, s.outbox)
 	}
@@ -77,11 +80,12 @@ func (d *decider) run(b *batch) error {
 		d.afterHandler(&d.requests[d.finished], verdictOfPanic(exited))
 	}
 	if d.rollBack {
-		return errHandlerFailed
+		return errRollBack
 	}
 
-	if d.wroteRecord || d.marks != storedMarks || s.settleNow {
-		d.marks.Settle(d.settled)
+	commitsAnyway := d.wroteRecord || d.marks != storedMarks
+	if commitsAnyway || s.burstIsOnlySettles {
+		d.marks.Settle(d.reportedSettled)
 	}
 	if d.marks != storedMarks {
 		b.Tx.PutMarks(s.from, s.outbox, d.marks)
@@ -96,7 +100,7 @@ func (d *decider) goesOn() bool {
 	}
 	next := &d.requests[d.finished]
 	switch {
-	case next.stage != waiting:
+	case next.stage == needsOwnCommit || next.stage == verdictDue:
 		return true // the transaction is for this one
 	case d.stream.inbox.shuttingDown():
 		return false
@@ -111,8 +115,8 @@ func (d *decider) goesOn() bool {
 }
 
 func (d *decider) decide(r *request) {
-	d.ending = rules.CheckRequest(r.message, d.stream.hasOutbox, d.marks)
-	if d.ending != nil {
+	d.streamErr = rules.CheckRequest(r.message, d.stream.hasOutbox, d.marks)
+	if d.streamErr != nil {
 		return
 	}
 	switch message := r.message.(type) {
@@ -122,14 +126,14 @@ func (d *decider) decide(r *request) {
 		record := d.batch.Tx.Record(d.stream.keyOf(message.ID))
 		d.answer(r, record.Lookup())
 	case *wire.Settle:
-		d.settled = max(d.settled, message.UpTo)
+		d.reportedSettled = max(d.reportedSettled, message.UpTo)
 		d.finished++
 	}
 }
 
 func (d *decider) decideOperation(r *request) {
 	if d.withdrawn && r.stage != verdictDue {
-		d.ending = store.ErrWithdrawn
+		d.streamErr = store.ErrWithdrawn
 		return
 	}
 	d.readFacts(r)
@@ -142,7 +146,7 @@ func (d *decider) decideOperation(r *request) {
 	d.decision = rules.Decide(&d.facts)
 	switch d.decision.Next {
 	case rules.SendAnswer:
-		if d.facts.NoMemory && d.decision.Answer.Status == wire.Retry {
+		if d.decision.WaitsForMemory {
 			d.stream.inbox.externals.claimRoom(d.stream.keyOf(r.op.ID), r.op, d.facts.SystemTime)
 		}
 		d.carryOut(r, nil)
@@ -157,45 +161,24 @@ func (d *decider) decideOperation(r *request) {
 // the request the stage in which it can.
 func (d *decider) startHandler(r *request) {
 	switch {
-	case r.verdict != nil:
-		// The app's code has failed already: in a transaction that was rolled back, or in its decoder.
+	case r.stage == failureDue:
 		d.conclude(r, *r.verdict)
-	case r.handler.mode == external:
+	case r.handler.typ == rules.External:
 		d.write(r)
 		d.stream.startExternal(r, &d.decision.Record)
 		d.nextStage = callDue
-	case r.handler.mode == ownCommit && r.stage != needsOwnCommit:
+	case r.handler.ownCommit && r.stage != needsOwnCommit:
 		d.nextStage = needsOwnCommit
 	default:
 		d.afterHandler(r, d.callHandler(r))
 	}
 }
 
-// readFacts adds what needs the transaction to [stream.factsOf].
-func (d *decider) readFacts(r *request) {
-	key := d.stream.keyOf(r.op.ID)
-	f := &d.facts
-	*f = d.stream.factsOf(r)
-	f.Record = d.batch.Tx.Record(key)
-	f.Marks = d.marks
-	f.Version = d.versionOf(r.op)
-	f.Running = f.Record.Starts > 0 && d.stream.inbox.externals.isRunning(key)
-	f.Now = d.batch.Now
-	f.SystemTime = time.Now()
-	f.Age = d.batch.Age
-}
-
-func (d *decider) versionOf(op *wire.Op) uint64 {
-	if op.Resource == "" {
-		return 0
-	}
-	return d.batch.Tx.Version(op.Resource)
-}
-
-// callHandler runs a handler inside the transaction. It is marked in case the process dies there.
+// callHandler runs a handler inside the transaction. If the process dies there, that is counted.
 func (d *decider) callHandler(r *request) (verdict rules.Verdict) {
 	in := d.stream.inbox
-	defer in.deaths.Enter(r.deathKey).Leave()
+	entered := in.deaths.Enter(r.deathKey)
+	defer entered.Leave()
 	in.handling.Store(r.op)
 	defer in.handling.Store(nil)
 
@@ -216,7 +199,7 @@ func (d *decider) afterHandler(r *request, verdict rules.Verdict) {
 	if took := time.Since(d.facts.SystemTime); took >= slowHandler {
 		d.stream.logFor(r.op).Warn("a slow handler held up the store", "took", took)
 	}
-	if r.handler.mode == ownCommit && !succeeded {
+	if r.handler.ownCommit && !succeeded {
 		r.verdict = new(verdict)
 		d.rollBack = true
 		return
@@ -225,14 +208,8 @@ func (d *decider) afterHandler(r *request, verdict rules.Verdict) {
 }
 
 func (d *decider) conclude(r *request, verdict rules.Verdict) {
-	f := &d.facts
-	// These may have changed while the handler ran.
-	f.Version = d.versionOf(r.op)
-	f.ShuttingDown = d.stream.inbox.shuttingDown()
-	if verdict.Ending != rules.Succeeded {
-		f.SystemTime = time.Now()
-	}
-	d.decision = rules.Conclude(f, verdict)
+	d.refreshFacts(&verdict)
+	d.decision = rules.Conclude(&d.facts, verdict)
 	d.carryOut(r, &verdict)
 }
 

@@ -23,7 +23,6 @@ func (s *stream) decodeAhead(ctx context.Context) {
 			continue
 		}
 		facts := s.factsOf(r)
-		facts.Marks = s.marks
 		if rules.WouldDecode(&facts) {
 			wanted = append(wanted, r)
 		}
@@ -40,6 +39,9 @@ func (s *stream) withoutRepeats(ctx context.Context, requests []*request) []*req
 	}
 	err := s.inbox.store.Read(ctx, func(tx store.InboxTx) error {
 		requests = slices.DeleteFunc(requests, func(r *request) bool {
+			if !hasNoStamp(r) {
+				return false
+			}
 			record := tx.Record(s.keyOf(r.op.ID))
 			return record.HasResult()
 		})
@@ -66,6 +68,7 @@ func (s *stream) decode(requests []*request) {
 			return
 		case panicked.Goexit:
 			requests[0].verdict = new(verdictOfPanic(panicked))
+			requests[0].stage = failureDue
 		default:
 			requests[0].badPayload = panicked
 		}
@@ -74,7 +77,8 @@ func (s *stream) decode(requests []*request) {
 }
 
 func (s *stream) decodeOne(r *request) {
-	defer s.inbox.deaths.Enter(r.deathKey).Leave()
+	entered := s.inbox.deaths.Enter(r.deathKey)
+	defer entered.Leave()
 	r.decoded = true
 	invoke, err := r.handler.decode(r.op.Payload)
 	if err != nil {

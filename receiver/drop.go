@@ -26,20 +26,20 @@ type dropReader struct {
 	inbox    *inbox
 	endpoint *endpoint.Endpoint
 
-	descriptors slots
-	tries       tries
+	descriptors limiter
+	deaths      fileDeaths
 	workers     sync.WaitGroup
 
 	mu     sync.Mutex
 	queues map[rules.OutboxID]*dropQueue
 }
 
-// slots bound how many goroutines do something at once.
-type slots chan struct{}
+// A limiter bounds how many goroutines do something at once.
+type limiter chan struct{}
 
-func (s slots) use(fn func() error) error {
-	s <- struct{}{}
-	defer func() { <-s }()
+func (l limiter) use(fn func() error) error {
+	l <- struct{}{}
+	defer func() { <-l }()
 	return fn()
 }
 
@@ -48,15 +48,18 @@ func (r *Receiver) watchDrops() {
 		receiver:    r,
 		inbox:       r.inbox,
 		endpoint:    r.endpoint,
-		descriptors: make(slots, dropDescriptors),
+		descriptors: make(limiter, dropDescriptors),
 		queues:      map[rules.OutboxID]*dropQueue{},
 	}
 	defer d.workers.Wait()
 	listing := d.list()
-	d.tries.open(r.endpoint, d.descriptors, r.inbox.deaths.DiedInHandler)
+	d.deaths.open(r.endpoint, d.descriptors, r.inbox.deaths.DiedInHandler)
 	d.startWorkers(listing)
-	for wait.Sleep(r.inbox.life, pauseAfter(listing)) && r.lookAtDrops.Wait(r.inbox.life) {
-		d.passOverBusy()
+	for wait.Sleep(r.inbox.life, pauseAfter(listing)) {
+		if !r.lookAtDrops.Wait(r.inbox.life) {
+			return
+		}
+		d.skipBusy()
 		listing = d.list()
 		d.startWorkers(listing)
 	}
@@ -77,13 +80,13 @@ func pauseAfter(listing endpoint.Listing) time.Duration {
 	return min(time.Duration(listing.Names)*pausePerName, longestPause)
 }
 
-// passOverBusy comes before a listing, and marks the outboxes that have a worker. The
+// skipBusy comes before a listing, and marks the outboxes that have a worker. The
 // listing may show files that those go on to delete, so each asks for another as it ends.
-func (d *dropReader) passOverBusy() {
+func (d *dropReader) skipBusy() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, q := range d.queues {
-		q.passedOver = q.busy
+		q.skipped = q.busy
 		if q.busy {
 			q.changed.Raise()
 		}
@@ -100,7 +103,7 @@ func (d *dropReader) startWorkers(listing endpoint.Listing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for outbox, q := range d.queues {
-		if !q.passedOver && found[outbox] == nil {
+		if !q.skipped && found[outbox] == nil {
 			delete(d.queues, outbox)
 		}
 	}
@@ -109,7 +112,7 @@ func (d *dropReader) startWorkers(listing endpoint.Listing) {
 			d.queues[outbox] = newDropQueue(d)
 		}
 		q := d.queues[outbox]
-		if q.passedOver {
+		if q.skipped {
 			continue
 		}
 		q.busy = true
@@ -122,7 +125,7 @@ func (d *dropReader) work(q *dropQueue, files []endpoint.DropFile, noneMissing b
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	q.busy = false
-	if listAgain || q.passedOver {
+	if listAgain || q.skipped {
 		d.receiver.lookAtDrops.Raise()
 	}
 }

@@ -17,8 +17,8 @@ const frameLengthBytes = 4
 // file whose operation waits holds no descriptor.
 type dropCursor struct {
 	endpoint    *endpoint.Endpoint
-	descriptors slots
-	share       *share
+	descriptors limiter
+	account     *account
 	file        endpoint.DropFile
 
 	checked fs.FileInfo // the file as it was when it passed its checksum
@@ -54,7 +54,7 @@ func (c *dropCursor) readBurst(ctx context.Context, limit int) (b burst, starts 
 	if c.next.err != nil {
 		return b, nil, c.next.err
 	}
-	b.room, err = c.share.take(ctx, c.next.size)
+	b.reservation, err = c.account.take(ctx, c.next.size)
 	if err != nil {
 		return b, nil, err
 	}
@@ -70,7 +70,7 @@ func (c *dropCursor) readBurst(ctx context.Context, limit int) (b burst, starts 
 			}
 			b.messages = append(b.messages, hash(message))
 			starts = append(starts, start)
-			if c.next.err != nil || b.room.bytes >= limit || !c.share.tryTake(&b.room, c.next.size) {
+			if c.next.err != nil || b.reservation.bytes >= limit || !c.account.tryTake(&b.reservation, c.next.size) {
 				return nil
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/localhandoff/handoff/internal/endpoint"
-	"github.com/localhandoff/handoff/internal/store"
 	"github.com/localhandoff/handoff/wire"
 )
 
@@ -15,10 +14,10 @@ const dropBurstBytes = 1 << 20
 
 // A dropRun feeds a stream from one drop file.
 type dropRun struct {
-	reader *dropReader
-	cursor dropCursor
-	stream *stream // nil until hello has been read
-	try    *try    // in hand
+	reader  *dropReader
+	cursor  dropCursor
+	stream  *stream  // nil until hello has been read
+	attempt *attempt // in hand
 
 	burstBytes int    // to read next
 	lastStamp  uint64 // the highest read
@@ -26,7 +25,7 @@ type dropRun struct {
 }
 
 func (d *dropReader) newRun(f endpoint.DropFile) *dropRun {
-	cursor := dropCursor{endpoint: d.endpoint, descriptors: d.descriptors, share: d.receiver.memory.newShare(), file: f}
+	cursor := dropCursor{endpoint: d.endpoint, descriptors: d.descriptors, account: d.receiver.memory.newAccount(), file: f}
 	return &dropRun{reader: d, cursor: cursor, burstBytes: dropBurstBytes}
 }
 
@@ -34,7 +33,7 @@ func (d *dropReader) newRun(f endpoint.DropFile) *dropRun {
 // It returns that answer, and the next call starts with that operation.
 func (r *dropRun) advance() (stop *wire.Result, err error) {
 	r.gotThrough = false
-	r.try, err = r.reader.tries.begin(r.cursor.file)
+	r.attempt, err = r.reader.deaths.begin(r.cursor.file)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +43,7 @@ func (r *dropRun) advance() (stop *wire.Result, err error) {
 	for err == nil && stop == nil {
 		stop, err = r.runBurst()
 	}
-	r.try.end() // not deferred: a panic that ends the process must leave the count
+	r.attempt.end() // not deferred: a panic that ends the process must leave the count
 	if errors.Is(err, io.EOF) {
 		return nil, nil
 	}
@@ -56,40 +55,36 @@ func (r *dropRun) greet() error {
 	if err != nil {
 		return err
 	}
-	s, _, err := r.reader.receiver.greet(hello)
+	s, _, err := r.reader.receiver.greet(r, hello)
 	if err != nil {
 		return err
 	}
 	s.isDropFile = true
-	// Cancel replaces the file, and then the old one must not run.
-	s.withdrawn = func() bool { return !r.reader.endpoint.HasDrop(r.cursor.file) }
 	r.stream = s
 	return nil
 }
 
 func (r *dropRun) runBurst() (stop *wire.Result, err error) {
-	s := r.stream
-	if r.try.deaths > 1 { // so that what comes before the operation that kills it is committed
+	life := r.reader.inbox.life
+	if r.attempt.deaths > 1 { // so that what comes before the operation that kills it is committed
 		r.burstBytes = 1
 	}
-	b, starts, readErr := r.cursor.readBurst(s.inbox.life, r.burstBytes)
-	defer r.cursor.share.release(&b.room)
-	defer s.rest()
+	b, starts, readErr := r.cursor.readBurst(life, r.burstBytes)
+	defer r.cursor.account.release(&b.reservation)
 	for _, arrived := range b.messages {
 		r.lastStamp = max(r.lastStamp, arrived.message.(*wire.Op).Stamp)
 	}
-	s.add(b.messages)
 
-	for answered := 0; !s.isEmpty(); {
-		answers, err := r.step()
+	answered := 0
+	for answers, err := range r.stream.answer(life, &b) {
+		if slices.ContainsFunc(answers, isNewAndFinal) {
+			r.gotThrough = true
+			r.attempt.forgetDeaths()
+		}
 		if err != nil {
 			return nil, err
 		}
-		if len(answers) > 0 || s.stage() == callDue {
-			b.room.leavePool()
-		}
-		if i := slices.IndexFunc(answers, func(a wire.Result) bool { return !a.Status.Final() }); i >= 0 {
-			s.discardUnstarted()
+		if i := slices.IndexFunc(answers, isNotFinal); i >= 0 {
 			r.cursor.next = starts[answered+i]
 			// Reading starts small again, or each wait would cost a whole burst.
 			r.burstBytes = 1
@@ -97,32 +92,28 @@ func (r *dropRun) runBurst() (stop *wire.Result, err error) {
 		}
 		answered += len(answers)
 	}
-	r.burstBytes = min(2*b.room.bytes, dropBurstBytes)
+	r.burstBytes = min(2*b.reservation.bytes, dropBurstBytes)
 	return nil, readErr
 }
 
-func (r *dropRun) step() ([]wire.Result, error) {
-	s := r.stream
-	if s.inbox.shuttingDown() {
-		return nil, store.ErrWithdrawn
-	}
-	if s.stage() == callDue {
-		r.try.outside(s.callExternal)
-	}
-	answers, err := s.step(s.inbox.life)
-	if slices.ContainsFunc(answers, func(a wire.Result) bool { return a.Status.Final() && !a.Replayed }) {
-		r.gotThrough = true
-		r.try.acquit()
-	}
-	return answers, err
-}
+func isNewAndFinal(answer wire.Result) bool { return answer.Status.Final() && !answer.Replayed }
+
+func isNotFinal(answer wire.Result) bool { return !answer.Status.Final() }
 
 // end may follow a panic, and then leaves the count of deaths.
 func (r *dropRun) end() {
 	if r.stream != nil {
 		r.stream.end()
 	}
-	if r.reader.tries.count(r.cursor.file) == 0 {
-		r.reader.tries.clear(r.cursor.file)
+	if r.reader.deaths.count(r.cursor.file) == 0 {
+		r.reader.deaths.clear(r.cursor.file)
 	}
 }
+
+// The rest makes a dropRun a [source]. Cancel replaces the file, and then the old one must not run.
+
+func (r *dropRun) hasWithdrawn() bool { return !r.reader.endpoint.HasDrop(r.cursor.file) }
+
+func (r *dropRun) withdrawal() <-chan struct{} { return nil }
+
+func (r *dropRun) awaitExternal(call func()) { r.attempt.whileUnlocked(call) }

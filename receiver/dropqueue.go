@@ -22,8 +22,8 @@ type dropQueue struct {
 	changed wait.Signal // raised when the folder may have changed
 
 	// The reader's lock guards these.
-	busy       bool // it has a worker
-	passedOver bool // by the latest listing, at whose start it was busy
+	busy    bool // it has a worker
+	skipped bool // by the latest listing, at whose start it was busy
 
 	// Each worker leaves these to the next.
 	backoff wait.Backoff
@@ -150,7 +150,7 @@ func (q *dropQueue) waitToRetry(f endpoint.DropFile, limit time.Duration) bool {
 func (q *dropQueue) setAside(f endpoint.DropFile, reason error) error {
 	d := q.reader
 	d.inbox.log.Warn("setting a drop file aside; its sender will send the operations again", "file", f.Name, "reason", reason)
-	d.tries.clear(f)
+	d.deaths.clear(f)
 	q.lastBad = f.AsBad()
 	return d.descriptors.use(func() error { return d.endpoint.MarkBad(f) })
 }

@@ -11,12 +11,12 @@ import (
 )
 
 // greet takes in the first message of a connection or drop file.
-func (r *Receiver) greet(first wire.Message) (*stream, *wire.Welcome, error) {
+func (r *Receiver) greet(source source, first wire.Message) (*stream, *wire.Welcome, error) {
 	hello, err := rules.CheckHello(r.inbox.name, first)
 	if err != nil {
 		return nil, nil, err
 	}
-	s := r.newStream(hello.From)
+	s := r.newStream(source, hello.From)
 	if hello.Outbox != nil {
 		s.outbox = rules.OutboxID(hello.Outbox)
 		s.hasOutbox = true
@@ -45,8 +45,8 @@ func (s *stream) greetOutbox(settled uint64) error {
 	if err != nil {
 		return err
 	}
-	s.settled = settled
-	if greeted := s.marks; !greeted.Greet(settled) {
+	s.reportedSettled = settled
+	if !s.marks.ShowsLoss(settled) {
 		return nil
 	}
 	err = in.store.Write(in.life, func(b *batch) error {

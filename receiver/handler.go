@@ -45,7 +45,7 @@ type Call struct {
 //
 // Handle panics if the kind's name is invalid or taken, or [Receiver.Serve] has been called.
 func Handle[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(tx *Tx, payload P) (R, error)) {
-	register(r, kind, shared, handle)
+	register(r, kind, handler{typ: rules.Transactional}, handle)
 }
 
 // HandleBolt is like [Handle], but the handler gets a real bbolt transaction,
@@ -53,7 +53,7 @@ func Handle[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(tx *Tx, 
 // a follow-up with sender.EnqueueTx. The handler must leave alone the buckets
 // that start with "handoff:". The context is as [Tx.Context].
 func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, tx *bbolt.Tx, call Call, payload P) (R, error)) {
-	register(r, kind, ownCommit, func(tx *Tx, payload P) (R, error) {
+	register(r, kind, handler{typ: rules.Transactional, ownCommit: true}, func(tx *Tx, payload P) (R, error) {
 		return handle(tx.Context(), tx.store.Native().(*bbolt.Tx), tx.call, payload)
 	})
 }
@@ -71,22 +71,15 @@ func HandleBolt[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx 
 // The handler runs outside any transaction, and for several senders at once. The context ends when
 // the receiver shuts down. An operation that names a resource is refused.
 func HandleExternal[P, R any](r *Receiver, kind handoff.Kind[P, R], handle func(ctx context.Context, call Call, payload P) (R, error)) {
-	register(r, kind, external, func(tx *Tx, payload P) (R, error) {
+	register(r, kind, handler{typ: rules.External}, func(tx *Tx, payload P) (R, error) {
 		return handle(r.inbox.life, tx.call, payload)
 	})
 }
 
-// A handlerMode says how a handler was registered.
-type handlerMode int
-
-const (
-	shared    handlerMode = iota // Handle
-	ownCommit                    // HandleBolt
-	external                     // HandleExternal
-)
-
+// A handler is what the app has registered for a kind.
 type handler struct {
-	mode handlerMode
+	typ       rules.HandlerType
+	ownCommit bool // its writes can be undone only by rolling back a whole transaction
 	// decode returns the handler's call for a payload.
 	decode func(payload []byte) (invocation, error)
 }
@@ -94,22 +87,23 @@ type handler struct {
 // An invocation runs a handler. It may panic, and do all else that the app's code can.
 type invocation func(*Tx) rules.Verdict
 
-func register[P, R any](r *Receiver, kind handoff.Kind[P, R], mode handlerMode, handle func(*Tx, P) (R, error)) {
-	decode := wire.UnmarshalStrict
+// register completes h with the app's function, and adds it.
+func register[P, R any](r *Receiver, kind handoff.Kind[P, R], h handler, handle func(*Tx, P) (R, error)) {
+	unmarshal := wire.UnmarshalStrict
 	if kind.IsLenient() {
-		decode = wire.Unmarshal
+		unmarshal = wire.Unmarshal
 	}
-	err := r.add(kind.Name(), &handler{mode, func(data []byte) (invocation, error) {
+	h.decode = func(data []byte) (invocation, error) {
 		var payload P
-		if err := decode(data, &payload); err != nil {
+		if err := unmarshal(data, &payload); err != nil {
 			return nil, err
 		}
 		return func(tx *Tx) rules.Verdict {
 			result, err := handle(tx, payload)
 			return verdictOf(result, tx.errOr(err))
 		}, nil
-	}})
-	if err != nil {
+	}
+	if err := r.add(kind.Name(), &h); err != nil {
 		panic(fmt.Errorf("receiver: cannot handle %q: %w", kind.Name(), err))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/localhandoff/handoff/internal/wait"
 )
 
-// hangUpGrace is how long after its arrival a request may start though its sender has hung up.
+// hangUpGrace is how long into the work on its burst a request may start though its sender has hung up.
 // So one that sends and leaves at once is served, if nothing holds it up.
 const hangUpGrace = 250 * time.Millisecond
 
@@ -47,12 +47,12 @@ func (w *hangUpWatch) during(ctx context.Context, stall func()) {
 	stall()
 }
 
-// withdraws reports whether a hang-up has called back the requests that arrived at that time.
-func (w *hangUpWatch) withdraws(arrived time.Time) bool {
+// withdraws reports whether a hang-up has withdrawn the requests on which work began at that time.
+func (w *hangUpWatch) withdraws(workBegan time.Time) bool {
 	select {
 	case <-w.hungUp:
 		return true
 	default:
-		return time.Since(arrived) >= hangUpGrace && w.lookNow()
+		return time.Since(workBegan) >= hangUpGrace && w.lookNow()
 	}
 }

@@ -12,19 +12,19 @@ import (
 // add takes over messages that have arrived together, and clears the slice.
 func (s *stream) add(messages []hashed) {
 	if s.queue == nil {
-		if spare, found := scratches.Get().(*scratch); found {
+		if spare, found := spareBuffers.Get().(*buffers); found {
 			s.queue = spare.queue
 			s.answers = spare.answers
 		}
 	}
 	s.queue = slices.Grow(s.queue, len(messages))
-	s.settleNow = true
+	s.burstIsOnlySettles = true
 	bytes := 0
 	for _, arrived := range messages {
 		r := s.newRequest(arrived)
 		s.queue = append(s.queue, r)
 		if _, isSettle := r.message.(*wire.Settle); !isSettle {
-			s.settleNow = false
+			s.burstIsOnlySettles = false
 		}
 		if r.op != nil {
 			bytes += len(r.op.Payload)
@@ -58,7 +58,7 @@ func (s *stream) remove(count int) {
 // discardUnstarted keeps only a request whose external handler has a start in the store.
 func (s *stream) discardUnstarted() {
 	kept := 0
-	if s.stage() == callDue || s.stage() == verdictDue {
+	if s.stage() == callDue {
 		kept = 1
 	}
 	clear(s.queue[kept:])
@@ -66,21 +66,21 @@ func (s *stream) discardUnstarted() {
 	s.examined = min(s.examined, kept)
 }
 
-// A scratch is the memory of a stream's queue and answers, while the stream rests.
-type scratch struct {
+// buffers are the memory of a stream's queue and answers, between two bursts.
+type buffers struct {
 	queue   []request
 	answers []wire.Result
 }
 
-var scratches sync.Pool
+var spareBuffers sync.Pool
 
-// rest lets other streams use an empty one's memory, so that one that is idle keeps none.
-func (s *stream) rest() {
+// freeBuffers lets other streams use an empty one's memory, so that one that is idle keeps none.
+func (s *stream) freeBuffers() {
 	if !s.isEmpty() {
 		return
 	}
 	clear(s.answers)
-	scratches.Put(&scratch{s.queue, s.answers})
+	spareBuffers.Put(&buffers{s.queue, s.answers})
 	s.queue = nil
 	s.answers = nil
 }

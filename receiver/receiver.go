@@ -67,11 +67,11 @@ type Receiver struct {
 
 	memory      *budget
 	lookAtDrops wait.Signal
-	checkDue    wait.Signal // see keepUp
+	checkDue    wait.Signal // see maintainEndpoint
 
 	beginShutdown context.CancelFunc // ends inbox.life
 	work          sync.WaitGroup     // Serve and Apply
-	release       func() error       // closeAll, once
+	closeOnce     func() error       // closeAll, once
 }
 
 // Open takes the name, opens the store and starts to listen. Senders that
@@ -87,7 +87,7 @@ func Open(ctx context.Context, config Config) (*Receiver, error) {
 		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.closeAll((*inboxStore).Abandon)))
 	}
 	in.life, r.beginShutdown = context.WithCancel(context.Background())
-	r.release = sync.OnceValue(func() error { return r.closeAll((*inboxStore).Close) })
+	r.closeOnce = sync.OnceValue(func() error { return r.closeAll((*inboxStore).Close) })
 	in.store.Start()
 	return r, nil
 }
@@ -152,13 +152,14 @@ func (r *Receiver) Serve(ctx context.Context) error {
 		return nil //nolint:nilerr // Close came first, which ends Serve as it would have later
 	}
 	defer r.work.Done()
-	defer context.AfterFunc(ctx, r.beginShutdown)()
+	stopWatching := context.AfterFunc(ctx, r.beginShutdown)
+	defer stopWatching()
 
 	var tasks sync.WaitGroup
 	tasks.Go(func() { r.accept(&tasks) })
 	tasks.Go(r.watchDrops)
 	tasks.Go(r.inbox.keepStoringSettles)
-	err := r.keepUp()
+	err := r.maintainEndpoint()
 	r.beginShutdown()
 	_ = r.listener.Close()
 	tasks.Wait()
@@ -192,7 +193,7 @@ func (r *Receiver) Close() error {
 	r.mu.Unlock()
 	r.work.Wait()
 	r.inbox.afterCommit.Drain() // while the callbacks can still use the store
-	err := r.release()
+	err := r.closeOnce()
 	r.inbox.afterCommit.Drain() // an Update may have come in between
 	return err
 }

@@ -9,17 +9,22 @@ import (
 // A stage says what must happen next to a request. Most go from waiting to their
 // answers in one shared transaction. The other stages are work that cannot be done there:
 //
-//	waiting ─┬──────────────────────────────────────────────────────► answered
-//	   ▲     │                                                           ▲
-//	   │     ├─► callDue ── call ──► verdictDue ── shared transaction ───┤  HandleExternal
-//	   │     │                                                           │
-//	   │     ├─► needsOwnCommit ── own transaction ─┬─ success ──────────┘  HandleBolt
-//	   │     │                                      │
-//	   │     └─► needsDecoding ── decode ─┐       failure
-//	   └──────────────────────────────────┴─────────┘
+//	waiting ─┬────────────────────────────────────────────────────────► answered
+//	   ▲     │                                                             ▲
+//	   │     ├─► callDue ── call, or skip ──► verdictDue ──────────────────┤  HandleExternal
+//	   │     │                                                             │
+//	   │     ├─► needsOwnCommit ── own transaction ─┬─ success ────────────┤  HandleBolt
+//	   │     │                                      └─ else ─► failureDue ─┘
+//	   │     └─► needsDecoding ── decode ─┬─ the decoder calls Goexit ─┘
+//	   └──────────────────────────────────┘
 //
 // A shared transaction stops at a request that leaves waiting, and the new stage holds
-// once that has been committed. So only a stream's first request is in another stage.
+// once that has been committed. So only a stream's first request is in another stage,
+// apart from one whose decoder has failed while decoding ahead.
+//
+// There are two ways out with no stored answer. If a commit fails, its requests get retry
+// on a full disk, and otherwise the stream ends ([stream.giveUp]). When the stream ends,
+// its requests are discarded, except that a start gets its verdict ([stream.end]).
 type stage int
 
 const (
@@ -28,6 +33,7 @@ const (
 	needsOwnCommit       // its handler's writes can be undone only with their whole transaction
 	callDue              // its external handler's start is synced, so that may be called (X1)
 	verdictDue           // its external handler has returned, and the verdict must be stored
+	failureDue           // the app's code has not succeeded, and the verdict stands in for the next call
 )
 
 // hashed is a message, with its fingerprint if it is an operation.
@@ -59,8 +65,8 @@ type request struct {
 	invoke     invocation // the handler with the decoded payload, or
 	badPayload error      // why there is none
 
-	external *Call          // what an external handler is told
-	verdict  *rules.Verdict // on a call of the app's code, if that is yet to be stored
+	external *Call          // what an external handler is told, at callDue and verdictDue
+	verdict  *rules.Verdict // at verdictDue and failureDue
 }
 
 func (s *stream) newRequest(arrived hashed) request {
@@ -88,14 +94,4 @@ func (r *request) answerID() string {
 		return message.ID
 	}
 	return ""
-}
-
-func (r *request) handlerType() rules.HandlerType {
-	switch {
-	case r.handler == nil:
-		return rules.NoHandler
-	case r.handler.mode == external:
-		return rules.External
-	}
-	return rules.Transactional
 }

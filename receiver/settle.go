@@ -42,8 +42,8 @@ func (l *lateSettles) takeAll() map[outboxKey]uint64 {
 
 // settleLater hands over what the sender has settled, if the store lacks that.
 func (s *stream) settleLater() {
-	if s.settled > s.marks.Settled {
-		s.inbox.lateSettles.add(outboxKey{s.from, s.outbox}, s.settled)
+	if s.reportedSettled > s.marks.Settled {
+		s.inbox.lateSettles.add(outboxKey{s.from, s.outbox}, s.reportedSettled)
 	}
 }
 

@@ -3,8 +3,8 @@ package receiver
 import (
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
-	"time"
 
 	"github.com/localhandoff/handoff/handoff"
 	"github.com/localhandoff/handoff/internal/rules"
@@ -12,11 +12,24 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// A stream takes the requests of one connection, drop file or Apply through the
-// store, in order and in as few transactions as it can. Its owner calls add, then
-// step until it is empty, and at last end.
+// A source is where a stream's requests come from: a connection, a drop file or Apply.
+type source interface {
+	// hasWithdrawn reports whether the sender has taken back what it sent, by hanging up or
+	// by replacing its drop file (S13, D5). No more operations start then, and the stream
+	// ends with [store.ErrWithdrawn]. It may be called under the write lock.
+	hasWithdrawn() bool
+	// withdrawal is closed as that happens, to end the wait for the write lock. It may be nil.
+	withdrawal() <-chan struct{}
+	// awaitExternal runs the call of an external handler, which may take any time.
+	awaitExternal(call func())
+}
+
+// A stream takes the requests of one source through the store, in order and in as few
+// transactions as it can. Its owner ranges over [stream.answer] for each burst, and
+// at last calls [stream.end].
 type stream struct {
 	inbox    *inbox
+	source   source
 	handlers map[string]*handler
 	writer   *store.Writer[store.InboxTx, *batch]
 
@@ -30,47 +43,65 @@ type stream struct {
 	skipWaits  bool // a handler that has failed may be called again at once
 	isDropFile bool // so it stops at an answer that is not final (D7)
 
-	// A sender calls back what it has sent by hanging up, or by replacing its drop file (S13, D5).
-	// No more operations start then, and the stream ends with [store.ErrWithdrawn].
-	withdrawn func() bool
-	hungUp    <-chan struct{} // ends the wait for the write lock
-
 	queue    []request
-	examined int // the first so many have been decoded ahead, or need not be
+	examined int           // the first so many have been decoded ahead, or need not be
+	answers  []wire.Result // a buffer for each step's
 
-	// What the sender has settled rides on other writes, and gets a commit only
-	// when nothing else has come.
-	settled   uint64
-	settleNow bool
-
-	answers []wire.Result // memory for each step's
+	// What the sender says it has settled reaches the marks along with other writes. It
+	// gets a commit of its own only if the latest burst held nothing else.
+	reportedSettled    uint64
+	burstIsOnlySettles bool
 }
 
-func (r *Receiver) newStream(from string) *stream {
+func (r *Receiver) newStream(source source, from string) *stream {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return &stream{
-		inbox:     r.inbox,
-		handlers:  r.handlers,
-		writer:    r.inbox.store.NewWriter(),
-		from:      from,
-		withdrawn: func() bool { return false },
+		inbox:    r.inbox,
+		source:   source,
+		handlers: r.handlers,
+		writer:   r.inbox.store.NewWriter(),
+		from:     from,
 	}
 }
 
-// step does what the first request needs outside a transaction, and then runs one
-// transaction. The answers are synced, and last until the next step. They are valid
-// even with an error, which ends the stream.
+// answer takes over a burst's messages, and yields the answers of one step after another
+// until none is left. They are synced, and last until the next step. They are valid even
+// with an error, after which the loop must stop.
+//
+// If the loop stops early, the requests that have not started are discarded.
+func (s *stream) answer(ctx context.Context, b *burst) iter.Seq2[[]wire.Result, error] {
+	return func(yield func([]wire.Result, error) bool) {
+		s.add(b.messages)
+		defer s.freeBuffers()
+		defer s.discardUnstarted()
+		for !s.isEmpty() {
+			if s.inbox.shuttingDown() {
+				yield(nil, handoff.ErrClosed)
+				return
+			}
+			answers, err := s.step(ctx)
+			if len(answers) > 0 || s.stage() == callDue {
+				b.reservation.leavePool()
+			}
+			if !yield(answers, err) {
+				return
+			}
+		}
+	}
+}
+
+// step does what the first request needs outside a transaction, and then runs one transaction.
 func (s *stream) step(ctx context.Context) (answers []wire.Result, err error) {
 	switch s.stage() {
-	case waiting, verdictDue:
+	case waiting, verdictDue, failureDue:
 	case needsDecoding:
-		s.decode([]*request{&s.queue[0]})
 		s.queue[0].stage = waiting
+		s.decode([]*request{&s.queue[0]})
 	case needsOwnCommit:
 		return s.transact(ctx, s.writer.WriteAlone, s.queue[:1])
 	case callDue:
-		s.callExternal()
+		s.source.awaitExternal(s.callExternal)
 	}
 	if s.stage() == verdictDue {
 		ctx = context.WithoutCancel(ctx) // the handler has had its effect
@@ -84,13 +115,11 @@ type writeFunc func(ctx context.Context, withdraw <-chan struct{}, job func(*bat
 
 // withdrawal returns nil if the first request must be stored though its sender has gone.
 func (s *stream) withdrawal() <-chan struct{} {
-	if s.stage() == verdictDue {
+	_, isSettle := s.queue[0].message.(*wire.Settle)
+	if isSettle || s.stage() == verdictDue {
 		return nil
 	}
-	if _, isSettle := s.queue[0].message.(*wire.Settle); isSettle {
-		return nil
-	}
-	return s.hungUp
+	return s.source.withdrawal()
 }
 
 // transact has a decider take as many of the requests as it can, and then brings the
@@ -103,21 +132,22 @@ func (s *stream) transact(ctx context.Context, write writeFunc, requests []reque
 	switch {
 	case err == nil:
 		s.marks = d.marks
-		s.settled = d.settled
+		s.reportedSettled = d.reportedSettled
 		s.remove(d.finished)
-		if !s.isEmpty() {
+		if d.nextStage != waiting {
 			s.queue[0].stage = d.nextStage
 		}
-		return d.answers, d.ending
-	case errors.Is(err, errHandlerFailed):
-		s.queue[0].stage = waiting // its verdict goes into a shared transaction
+		return d.answers, d.streamErr
+	case errors.Is(err, errRollBack):
+		s.queue[0].stage = failureDue
 		return nil, nil
 	}
 
-	lost := requests[:min(max(d.reached(), 1), len(requests))]
-	answers := s.giveUp(lost)
+	// Even a transaction that could not begin costs one request, so that a full disk is answered.
+	lost := max(d.reached(), 1)
+	answers := s.giveUp(requests[:lost])
 	if errors.Is(err, handoff.ErrDiskFull) {
-		return answers, d.ending
+		return answers, d.streamErr
 	}
 	return nil, err
 }
@@ -143,14 +173,11 @@ func (s *stream) giveUp(lost []request) (answers []wire.Result) {
 // end stores what is outstanding when nobody is left to answer. An external handler
 // that has yet to be called is not, since the sender may be cancelling.
 func (s *stream) end() {
-	s.discardUnstarted()
-	if s.stage() == callDue {
-		s.queue[0].skipCall()
-	}
 	s.settleLater()
-	if s.isEmpty() {
+	if s.stage() != callDue {
 		return
 	}
+	s.queue[0].skipCall()
 	if _, err := s.step(s.inbox.life); err != nil && !s.inbox.shuttingDown() {
 		s.inbox.log.Warn("cannot store the end of a connection", "from", s.from, "error", err)
 	}
@@ -165,29 +192,4 @@ func (s *stream) callOf(op *wire.Op) Call {
 // logFor returns a logger whose lines name the operation.
 func (s *stream) logFor(op *wire.Op) *slog.Logger {
 	return s.inbox.log.With("kind", op.Kind, "from", s.from, "id", op.ID)
-}
-
-// factsOf returns all that the rules need to know of an operation, but for what the
-// store holds and what its clocks say.
-func (s *stream) factsOf(r *request) rules.Facts {
-	in := s.inbox
-	facts := rules.Facts{
-		Op:           r.op,
-		Fingerprint:  r.fingerprint,
-		From:         s.from,
-		Outbox:       s.outbox,
-		Handler:      r.handlerType(),
-		Decoded:      r.decoded,
-		BadPayload:   r.badPayload,
-		Name:         in.name,
-		FailureWaits: in.failureWaits,
-		SkipWaits:    s.skipWaits,
-	}
-	if facts.Handler == rules.External {
-		facts.NoMemory = !in.externals.hasRoomFor(s.keyOf(r.op.ID), r.op, time.Now())
-	}
-	if r.suspect {
-		facts.Deaths.AtLimit, facts.Deaths.TurnIn = in.deaths.Check(r.deathKey, time.Now())
-	}
-	return facts
 }

@@ -38,8 +38,8 @@ func verdictOfError(err error) rules.Verdict {
 		}
 		return verdict
 	}
-	if refusal, found := fault.Find(err, func(e *handoff.Rejection) bool { return e.ID == "" }); found {
-		return rules.Verdict{Ending: rules.Rejected, Code: refusal.Code, Message: refusal.Message}
+	if rejection, found := fault.Find(err, func(e *handoff.Rejection) bool { return e.ID == "" }); found {
+		return rules.Verdict{Ending: rules.Rejected, Code: rejection.Code, Message: rejection.Message}
 	}
 	// Another operation's final answer stays as it is, whatever fault its message quotes.
 	if !isFinalAnswer(err) && fault.IsShortage(err) {

@@ -28,8 +28,8 @@ func Decide(f *Facts) Decision {
 	if refusal, notice, found := f.refusalBeforeDecoding(); found { // R5
 		return f.storeRefusal(refusal, notice)
 	}
-	if answer, found := f.reasonNotToStart(); found { // R9, R17
-		return f.answer(answer)
+	if decision, found := f.reasonNotToStart(); found { // R9, R17
+		return decision
 	}
 	if !f.Decoded {
 		return Decision{Next: DecodePayload, Marks: f.Marks}
@@ -46,6 +46,8 @@ func Decide(f *Facts) Decision {
 // WouldDecode reports whether [Decide] would ask for the payload, if the operation
 // had no record and its turn had come. So a payload can be decoded ahead, and yet
 // none of the app's code runs for an operation that is stale or keeps killing the process.
+//
+// It does not need the facts that come from a transaction. With no Now, no deadline has passed.
 func WouldDecode(f *Facts) bool {
 	_, _, refused := f.refusalBeforeDecoding()
 	_, putOff := f.reasonNotToStart()
@@ -90,17 +92,19 @@ var knownFields = []string{"type", "id", "kind", "payload", "stamp", "after", "r
 
 func isUnknownField(name string) bool { return !slices.Contains(knownFields, name) }
 
-// reasonNotToStart returns the answer to an operation whose handler cannot be started yet.
-func (f *Facts) reasonNotToStart() (answer wire.Result, found bool) {
+// reasonNotToStart answers retry to an operation whose handler cannot be started yet.
+func (f *Facts) reasonNotToStart() (d Decision, found bool) {
 	switch {
-	case f.Deaths.TurnIn > 0 && !f.SkipWaits:
-		// The turn comes early if those ahead finish, so the sender is to ask again soon.
-		wait := min(f.Deaths.TurnIn, time.Second)
-		return retry(wait, f.Name+" died while several handlers ran, so they start one by one"), true
+	case f.Deaths.StartDelay > 0 && !f.SkipWaits:
+		// The start comes early if those ahead finish, so the sender is to ask again soon.
+		wait := min(f.Deaths.StartDelay, time.Second)
+		return f.answer(retry(wait, f.Name+" died while several handlers ran, so they start one by one")), true
 	case f.Handler == External && f.NoMemory:
-		return RetryAfterShortage("other external handlers hold all the memory for large payloads"), true
+		d = f.answer(RetryAfterShortage("other external handlers hold all the memory for large payloads"))
+		d.WaitsForMemory = true
+		return d, true
 	}
-	return wire.Result{}, false
+	return Decision{}, false
 }
 
 // refusalAfterDecoding is the rest of R5.

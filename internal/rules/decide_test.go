@@ -30,7 +30,7 @@ var precedence = []struct {
 	{"R5 no handler", noHandler, "rejected unknown-kind", rules.AppsDisagree},
 	{"R5 a resource for an external handler", external, "rejected unsupported", rules.NoNotice},
 	{"R17 keeps killing the process", keepsDying, "rejected failed", rules.KeepsDying},
-	{"R17 waits for its turn after a death", turnIn(300 * time.Millisecond), "retry 300ms", rules.NoNotice},
+	{"R17 waits for its turn after a death", startDelay(300 * time.Millisecond), "retry 300ms", rules.NoNotice},
 	{"R5 the payload has yet to be tried", notDecoded, "decode", rules.NoNotice},
 	{"R5 a bad payload", badPayload, "rejected bad-payload", rules.AppsDisagree},
 	{"R5 another version", versions(3, 4), "rejected precondition-failed", rules.NoNotice},
@@ -80,8 +80,8 @@ func TestDecideAtTheEdgeOfEachRule(t *testing.T) {
 		{"R10 more failures than waits get the last wait", given(failed(9, 0)), "retry 3000ms"},
 		{"R10 a failure does not bind the ID to its content", given(failed(1, time.Hour), otherContent), "call"},
 		{"R10 the wait can be skipped", given(failed(1, 0), skipWaits), "call"},
-		{"R17 a distant turn is asked about each second", given(turnIn(time.Minute)), "retry 1000ms"},
-		{"R17 the turn can be skipped", given(turnIn(time.Minute), skipWaits), "call"},
+		{"R17 a distant turn is asked about each second", given(startDelay(time.Minute)), "retry 1000ms"},
+		{"R17 the turn can be skipped", given(startDelay(time.Minute), skipWaits), "call"},
 
 		{"X3 a start refuses other content", given(started, otherContent), "mismatch"},
 		{"X3 a start is never stale, cancelled or late", given(started, last(20), cancelled, pastDeadline), "call"},
@@ -96,12 +96,18 @@ func TestDecideAtTheEdgeOfEachRule(t *testing.T) {
 
 func TestR13NothingIsWrittenWithoutAFinalAnswerOrAStart(t *testing.T) {
 	for _, f := range []*rules.Facts{
-		given(running), given(last(9)), given(turnIn(time.Second)), given(notDecoded), given(failed(1, 0)), given(),
+		given(running), given(last(9)), given(startDelay(time.Second)), given(notDecoded), given(failed(1, 0)), given(),
 	} {
 		d := rules.Decide(f)
 		equal(t, outcome(d)+": the record", d.RecordChange, rules.KeepRecord)
 		equal(t, outcome(d)+": the marks", d.Marks, f.Marks)
 	}
+}
+
+func TestR9MemoryIsKeptOnlyForAnOperationThatWaitsForIt(t *testing.T) {
+	equal(t, "without memory", rules.Decide(given(external, noMemory)).WaitsForMemory, true)
+	equal(t, "with another reason first", rules.Decide(given(external, noMemory, startDelay(time.Second))).WaitsForMemory, false)
+	equal(t, "with memory", rules.Decide(given(external)).WaitsForMemory, false)
 }
 
 func TestR3ForgottenIsNotStored(t *testing.T) {
@@ -153,7 +159,7 @@ func TestR5ARefusalIsStored(t *testing.T) {
 func TestWouldDecodeAgreesWithDecide(t *testing.T) {
 	conditions := []condition{
 		last(20), unstamped, cancelled, pastDeadline, unknownField, withResource,
-		external, noHandler, keepsDying, turnIn(time.Second), noMemory, skipWaits,
+		external, noHandler, keepsDying, startDelay(time.Second), noMemory, skipWaits,
 	}
 	for subset := range 1 << len(conditions) {
 		f := given(notDecoded)

@@ -18,7 +18,8 @@ type Decision struct {
 	Record       Record // for PutRecord
 	Version      uint64 // the resource's new one, or 0
 
-	Notice Notice
+	Notice         Notice
+	WaitsForMemory bool // the answer is retry for want of it, so some should be kept for the next try
 }
 
 // Next is what follows the writes of a [Decision].

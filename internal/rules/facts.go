@@ -54,8 +54,8 @@ const DeathLimit = 5
 
 // Deaths is what follows for an operation from the deaths of the process.
 type Deaths struct {
-	AtLimit bool          // it has killed the process DeathLimit times
-	TurnIn  time.Duration // several handlers were running, so they must start one by one
+	AtLimit    bool          // it has killed the process DeathLimit times
+	StartDelay time.Duration // several handlers were running, so they must start one by one
 }
 
 func (f *Facts) origin() Origin { return Origin{f.Outbox, f.Op.Stamp} }

@@ -109,7 +109,9 @@ func keepsDying(f *rules.Facts)    { f.Deaths.AtLimit = true }
 func skipWaits(f *rules.Facts)     { f.SkipWaits = true }
 func shuttingDown(f *rules.Facts)  { f.ShuttingDown = true }
 
-func turnIn(wait time.Duration) condition { return func(f *rules.Facts) { f.Deaths.TurnIn = wait } }
+func startDelay(wait time.Duration) condition {
+	return func(f *rules.Facts) { f.Deaths.StartDelay = wait }
+}
 
 // outcome puts a decision in a few words, such as "rejected stale" or "retry 400ms".
 func outcome(d rules.Decision) string {

@@ -30,10 +30,12 @@ func CheckHello(name string, first wire.Message) (*wire.Hello, error) {
 	return hello, nil
 }
 
-// Greet applies hello.settled (P1, P5). It reports a loss if the sender has stored
-// an answer that this store does not know it gave.
+// ShowsLoss reports whether hello.settled covers an answer that this store does not know it gave (P5).
+func (m *Marks) ShowsLoss(settled uint64) bool { return settled > m.Last }
+
+// Greet applies hello.settled (P1, P5), and reports whether that shows a loss.
 func (m *Marks) Greet(settled uint64) (loss bool) {
-	loss = settled > m.Last
+	loss = m.ShowsLoss(settled)
 	if loss {
 		m.Lost = settled
 		m.Pruned = settled

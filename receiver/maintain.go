@@ -17,9 +17,9 @@ const (
 	checkAnywayAfter = 5 * time.Minute
 )
 
-// keepUp checks the socket and the drop folder, until the receiver shuts down or cannot
+// maintainEndpoint checks the socket and the drop folder, until the receiver shuts down or cannot
 // go on. It sleeps while neither can have changed.
-func (r *Receiver) keepUp() error {
+func (r *Receiver) maintainEndpoint() error {
 	in := r.inbox
 	serving, stop := context.WithCancel(in.life)
 	defer stop()
