@@ -149,7 +149,14 @@ func willNotRun(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, handoff.ErrDamaged)
 }
 
-// read returns what a file holds, which is at least one operation.
+// isEndOfFrames reports whether reading a file has stopped at its end, or at a frame
+// that a receiver would stop at too (D8).
+func isEndOfFrames(err error) bool {
+	_, malformed := errors.AsType[*wire.Error](err)
+	return malformed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// read returns what a receiver could run from a file, which is at least one operation.
 func (d *dropper) read(note rules.DropNote) (hello *wire.Hello, ops []*wire.Op, err error) {
 	file, err := d.endpoint.OpenDrop(endpoint.DropFile{Name: note.Name})
 	if err != nil {
@@ -159,7 +166,7 @@ func (d *dropper) read(note rules.DropNote) (hello *wire.Hello, ops []*wire.Op, 
 	in := wire.NewReader(file)
 	for {
 		message, err := in.Read(wire.MaxFrame)
-		if errors.Is(err, io.EOF) {
+		if isEndOfFrames(err) {
 			break
 		}
 		if err != nil {

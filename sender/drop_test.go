@@ -184,6 +184,36 @@ func TestACancelledOperationDoesNotRunFromADropFile(t *testing.T) {
 }
 
 // D2
+// D5, D8: the receiver runs such a file up to its first bad frame, and then sets it aside.
+func TestAMalformedFileWithARightChecksumStopsNeitherCancelNorClose(t *testing.T) {
+	for name, c := range map[string]struct {
+		spoil       func(data []byte) []byte
+		holdsTheOne bool
+	}{
+		"cut in hello":              {func(data []byte) []byte { return data[:10] }, false},
+		"cut in a later operation":  {func(data []byte) []byte { return data[:len(data)-3] }, true},
+		"ending in a frame of junk": {func(data []byte) []byte { return append(data, 0, 0, 0, 1, 0xff) }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := rig.New(t)
+			launch(w, "a", "b")
+			sound := w.Drops()[0]
+			data, err := os.ReadFile(filepath.Join(w.Endpoint().Dir(), "drop", sound.Name))
+			w.Must(errors.Join(err, w.Endpoint().RemoveDrops(sound)))
+			malformed, err := w.Endpoint().PublishDrop(sound.Outbox, sound.Stamp, c.spoil(data))
+			w.Must(err)
+
+			s := w.Sender()
+			w.Must(s.Cancel(w.Ctx, "a"))
+			if c.holdsTheOne && w.Endpoint().HasDrop(malformed) {
+				t.Fatal("the cancelled operation could still run from the malformed file")
+			}
+			w.Must(s.Close())
+			w.AwaitJournal(w.Start(), "b")
+		})
+	}
+}
+
 func TestABacklogIsSplitOverFiles(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t)
