@@ -16,14 +16,14 @@ type batch struct {
 	endedSuspects []deaths.Key
 }
 
-func (in *inbox) newBatch(transaction *store.Transaction[store.InboxTx]) *batch {
+func (in *inbox) beginBatch(transaction *store.Transaction[store.InboxTx]) *batch {
 	return &batch{Transaction: transaction, inbox: in}
 }
 
 // Flush has nothing to write, since each job writes all of its own.
 func (b *batch) Flush() {}
 
-// Apply follows the commit.
+// Apply does what has waited for the commit.
 func (b *batch) Apply() {
 	for _, key := range b.endedSuspects {
 		b.inbox.deaths.Forget(key)

@@ -52,6 +52,6 @@ func (s *stream) callExternal() {
 // skipCall takes a request from callDue to verdictDue, with a verdict that takes the start back.
 func (r *request) skipCall() {
 	// Unless the receiver is shutting down, no sender is left to read the message.
-	r.verdict = &rules.Verdict{Ending: rules.PutOff, Message: rules.ShuttingDown}
+	r.verdict = &rules.Verdict{Ending: rules.AskedRetry, Message: rules.ShuttingDown}
 	r.stage = verdictDue
 }

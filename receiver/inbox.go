@@ -75,11 +75,17 @@ func (in *inbox) openStore(ctx context.Context, root string, config Config) erro
 		config.Now = time.Now
 	}
 	// A receiver that is exiting lets go of its files one by one, so this waits a moment.
-	db, err := bolt.OpenInbox(ctx, bolt.Options{Path: config.Path, DB: config.DB, Wait: time.Second, Now: config.Now, Log: in.log}, in.name)
+	options := bolt.Options{Path: config.Path, DB: config.DB, Wait: time.Second, Now: config.Now, Log: in.log}
+	db, err := bolt.OpenInbox(ctx, options, in.name)
 	if err != nil {
 		return err
 	}
-	in.store, err = store.New(ctx, db, store.Options[store.InboxTx, *batch]{NewBatch: in.newBatch, Retention: in.retention, Now: config.Now, Log: in.log})
+	in.store, err = store.New(ctx, db, store.Options[store.InboxTx, *batch]{
+		BeginBatch: in.beginBatch,
+		Retention:  in.retention,
+		Now:        config.Now,
+		Log:        in.log,
+	})
 	return err
 }
 

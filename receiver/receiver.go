@@ -82,9 +82,16 @@ func Open(ctx context.Context, config Config) (*Receiver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the receiver: %w", err)
 	}
-	r := &Receiver{inbox: in, handlers: map[string]*handler{}, memory: newBudget(), lookAtDrops: wait.NewSignal(), checkDue: wait.NewSignal()}
+	r := &Receiver{
+		inbox:       in,
+		handlers:    map[string]*handler{},
+		memory:      newBudget(),
+		lookAtDrops: wait.NewSignal(),
+		checkDue:    wait.NewSignal(),
+	}
 	if err := r.open(ctx, config); err != nil {
-		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, r.closeAll((*inboxStore).Abandon)))
+		closeErr := r.closeAll((*inboxStore).Abandon)
+		return nil, fmt.Errorf("opening the receiver: %w", errors.Join(err, closeErr))
 	}
 	in.life, r.beginShutdown = context.WithCancel(context.Background())
 	r.closeOnce = sync.OnceValue(func() error { return r.closeAll((*inboxStore).Close) })
@@ -185,7 +192,7 @@ func (r *Receiver) enter() error {
 // the name. Operations that are not yet committed are sent again later. Called
 // from inside a handler it returns [handoff.ErrNested]; use [Tx.AfterCommit].
 func (r *Receiver) Close() error {
-	if store.HasWriteLock() || callback.Within(inAppCode) {
+	if store.CalledUnderWriteLock() || callback.Within(inAppCode) {
 		return fmt.Errorf("closing the receiver: %w", handoff.ErrNested)
 	}
 	r.mu.Lock()

@@ -45,7 +45,7 @@ func (tx *Tx) end(keepWrites bool) {
 		tx.batch.Tx.RollBack()
 		return
 	}
-	tx.batch.Tx.Release()
+	tx.batch.Tx.ReleaseSavepoint()
 	tx.batch.afterCommit = append(tx.batch.afterCommit, tx.afterCommit...)
 }
 

@@ -32,7 +32,7 @@ func verdictOfError(err error) rules.Verdict {
 		return rules.Verdict{Ending: rules.Bug, Message: fmt.Sprintf("the handler's error is a nil %T; return a plain nil for success", err)}
 	}
 	if later, found := fault.Find(err, func(e *handoff.RetryError) bool { return e.ID == "" }); found {
-		verdict := rules.Verdict{Ending: rules.PutOff, Wait: later.After}
+		verdict := rules.Verdict{Ending: rules.AskedRetry, Wait: later.After}
 		if later.Cause != nil {
 			verdict.Message = later.Cause.Error()
 		}

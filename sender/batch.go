@@ -9,18 +9,18 @@ import (
 )
 
 // A batch is one write transaction on the outbox, so all in this file but Apply runs
-// under the write lock. It changes nothing in memory: it gathers a [rules.Commit],
-// which the tracker gets once that is synced.
+// under the write lock. It changes nothing in memory: it gathers [rules.Changes],
+// which the tracker gets once they are synced.
 type batch struct {
 	*store.Transaction[store.OutboxTx]
 	outbox *outbox
 
 	state   rules.State // as the jobs have changed it
 	written rules.State // as the transaction has it
-	commit  rules.Commit
+	changes rules.Changes
 }
 
-func (o *outbox) newBatch(transaction *store.Transaction[store.OutboxTx]) *batch {
+func (o *outbox) beginBatch(transaction *store.Transaction[store.OutboxTx]) *batch {
 	if !transaction.Borrowed {
 		o.pacer.waitForCallers()
 	}
@@ -34,11 +34,11 @@ func (b *batch) readState() {
 	b.state = b.written
 }
 
-// Flush follows the last job.
+// Flush writes the state, which the jobs have changed only in memory.
 func (b *batch) Flush() {
 	// Answers ride on a commit that is being made anyway, unless OnResult must see them.
-	if len(b.commit.Added) > 0 && !b.Borrowed && !b.outbox.hasOnResult {
-		b.storeAnswers(false)
+	if len(b.changes.Added) > 0 && !b.Borrowed && !b.outbox.hasOnResult {
+		b.storeAnswers()
 	}
 	// The app may have enqueued in a commit that was not seen to succeed. If its last
 	// sync failed, that is visible but must be synced again before anything is sent.
@@ -49,10 +49,22 @@ func (b *batch) Flush() {
 	}
 }
 
-// Apply follows the commit.
+// lend runs the app's code, which may enqueue in this transaction and so change its state.
+// An error must roll the transaction back.
+func (b *batch) lend(run func() error) error {
+	b.Flush()
+	if err := run(); err != nil {
+		return err
+	}
+	b.readState()
+	return nil
+}
+
+// Apply gives the synced changes to the tracker.
 func (b *batch) Apply() {
-	b.commit.State = b.state
-	if backlogIsGone := b.outbox.tracker.apply(&b.commit); backlogIsGone {
+	b.changes.State = b.state
+	backlogIsGone := b.outbox.tracker.apply(&b.changes)
+	if backlogIsGone {
 		b.outbox.store.Tidy()
 	}
 }
@@ -63,8 +75,8 @@ func (b *batch) enqueue(ops []*rules.Operation) error {
 	if b.outbox.closed.Load() {
 		return handoff.ErrClosed
 	}
-	first := len(b.commit.Added)
-	added := b.commit.Added
+	first := len(b.changes.Added)
+	added := b.changes.Added
 	for _, op := range ops {
 		entry, known := b.Tx.Find(op.ID)
 		switch {
@@ -88,8 +100,8 @@ func (b *batch) enqueue(ops []*rules.Operation) error {
 		b.state.Enqueue(op, b.Now)
 	}
 	b.Tx.Append(fresh)
-	b.commit.Added = added
-	if !b.outbox.hasOnResult && b.state.StopWatchingPast(b.outbox.limit) {
+	b.changes.Added = added
+	if !b.outbox.hasOnResult && b.state.StopExpectingPast(b.outbox.limit) {
 		b.outbox.log.Warn("no longer keeping answers for an OnResult that has not come for them", "to", b.outbox.to)
 	}
 	return nil
@@ -101,7 +113,7 @@ func errMismatch(op *rules.Operation) error {
 
 func (b *batch) checkRoom(more rules.Tally) error {
 	limit := b.outbox.limit
-	total := b.state.Unfinished().Plus(more)
+	total := b.state.Unsettled().Plus(more)
 	if total.Within(limit) {
 		return nil
 	}
@@ -124,18 +136,31 @@ func (b *batch) answersToStore() (ops []*rules.Operation, told map[uint64]string
 	return ops, told
 }
 
-// storeAnswers finishes the operations that are Answered, and returns them. It holds
-// those of which the app has yet to be told, unless OnResult is about to get them all.
-func (b *batch) storeAnswers(forOnResult bool) []*rules.Operation {
+// storeAnswers settles the operations that are Answered. It holds those of which the app
+// has yet to be told.
+func (b *batch) storeAnswers() {
 	ops, toldByWait := b.answersToStore()
 	b.releaseTold(toldByWait)
 	for _, op := range ops {
-		_, waitHasTold := toldByWait[op.Stamp]
-		appKnows := forOnResult || waitHasTold
-		hold := b.state.Finish(op, appKnows, b.outbox.hasOnResult)
-		b.Tx.Finish(op, b.Age, hold)
+		_, told := toldByWait[op.Stamp]
+		b.settle(op, told)
+	}
+}
+
+// storeAnswersForOnResult is [batch.storeAnswers] in a transaction that gives each answer
+// to OnResult, so that none is held. It returns the operations.
+func (b *batch) storeAnswersForOnResult() []*rules.Operation {
+	const told = true
+	ops, _ := b.answersToStore() // with an OnResult, Wait tells of none
+	for _, op := range ops {
+		b.settle(op, told)
 	}
 	return ops
+}
+
+func (b *batch) settle(op *rules.Operation, told bool) {
+	hold := b.state.Settle(op, told, b.outbox.hasOnResult)
+	b.Tx.Settle(op, b.Age, hold)
 }
 
 // releaseTold lets go of the refusals that Wait has returned, given as IDs by stamp.
@@ -143,23 +168,23 @@ func (b *batch) storeAnswers(forOnResult bool) []*rules.Operation {
 func (b *batch) releaseTold(toldByWait map[uint64]string) {
 	for stamp, id := range toldByWait {
 		if stamp <= b.state.Settled {
-			b.release(id)
+			b.releasePayload(id)
 		}
-		b.commit.Released = append(b.commit.Released, stamp)
+		b.changes.Told = append(b.changes.Told, stamp)
 	}
 }
 
-// release lets go of a finished operation's payload, if that is held.
-func (b *batch) release(id string) {
+// releasePayload lets go of a settled operation's payload, if that is held.
+func (b *batch) releasePayload(id string) {
 	if entry, _ := b.Tx.Find(id); entry.Held {
-		b.state.Release(entry.Result)
-		b.Tx.Release(id)
+		b.state.ReleasePayload(entry.Result)
+		b.Tx.ReleasePayload(id)
 	}
 }
 
 func (b *batch) cancel(stamp uint64) {
 	b.Tx.Cancel(stamp)
-	b.commit.Cancelled = append(b.commit.Cancelled, stamp)
+	b.changes.Cancelled = append(b.changes.Cancelled, stamp)
 }
 
 // Prune removes operations that finished long ago, unless the app has yet to be told of them.

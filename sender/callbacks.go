@@ -35,12 +35,12 @@ type callbacks struct {
 	onResult func(*Tx, Entry) error
 	onLost   func(*Tx) error
 
-	caughtUp bool      // no answer is held, so new ones can go straight to OnResult
+	noneHeld bool      // so new answers can go straight to OnResult
 	retryAt  time.Time // after a callback has failed
 	backoff  wait.Backoff
 }
 
-// A call is one of OnResult, or with no operation one of OnLost.
+// A call is one invocation of OnResult, or of OnLost if op is nil.
 type call struct{ op *rules.Operation }
 
 func (c call) String() string {
@@ -50,7 +50,7 @@ func (c call) String() string {
 	return fmt.Sprintf("OnResult for %q", c.op.ID)
 }
 
-// A failure is that of a call, after some others in its transaction had succeeded.
+// A failure is a call's error, and the number of calls before it in its transaction.
 type failure struct {
 	err       error
 	succeeded int
@@ -66,14 +66,13 @@ func (c *callbacks) offer(ctx context.Context, prepare func(*batch) []call) (fai
 		if len(calls) == 0 {
 			return nil
 		}
-		// A callback that enqueues reads the state, and changes it.
-		b.Flush()
-		failed = c.runAll(b.Tx, calls)
-		if failed != nil {
-			return errCallbackFailed
-		}
-		b.readState()
-		return nil
+		return b.lend(func() error {
+			failed = c.runAll(b.Tx, calls)
+			if failed != nil {
+				return errCallbackFailed
+			}
+			return nil
+		})
 	})
 	if !errors.Is(err, errCallbackFailed) {
 		return nil, err
@@ -114,17 +113,17 @@ func (c *callbacks) run(native *bbolt.Tx, call call) error {
 // offerAnswers stores the answers that have come, and gives them to OnResult. If
 // stored is false, the caller must store them, and they are held for a later call.
 func (c *callbacks) offerAnswers(ctx context.Context) (stored bool, err error) {
-	if c.onResult == nil || !c.caughtUp {
+	if c.onResult == nil || !c.noneHeld {
 		return false, nil
 	}
 	failed, err := c.offer(ctx, func(b *batch) (calls []call) {
-		for _, op := range b.storeAnswers(true) {
+		for _, op := range b.storeAnswersForOnResult() {
 			calls = append(calls, call{op})
 		}
 		return calls
 	})
 	if failed != nil {
-		c.caughtUp = false
+		c.noneHeld = false
 		c.outbox.tracker.askToSettle(time.Now())
 	}
 	return failed == nil, err
@@ -168,13 +167,13 @@ func (c *callbacks) offerLoss(ctx context.Context) (hasFailed bool, err error) {
 
 // offerHeld gives OnResult the held answers, until it has had them all or fails.
 func (c *callbacks) offerHeld(ctx context.Context) (hasFailed bool, err error) {
-	for c.onResult != nil && !c.caughtUp {
+	for c.onResult != nil && !c.noneHeld {
 		count, failed, err := c.offerSomeHeld(ctx, rules.StoreAtCount)
 		if err != nil {
 			return false, err
 		}
 		if failed == nil {
-			c.caughtUp = count == 0
+			c.noneHeld = count == 0
 			continue
 		}
 		// Those before the one that failed can be committed without it.
@@ -189,7 +188,7 @@ func (c *callbacks) offerHeld(ctx context.Context) (hasFailed bool, err error) {
 func (c *callbacks) offerSomeHeld(ctx context.Context, limit int) (count int, failed *failure, err error) {
 	failed, err = c.offer(ctx, func(b *batch) (calls []call) {
 		for _, op := range readHeld(b.Tx, 0, limit) {
-			b.release(op.ID)
+			b.releasePayload(op.ID)
 			calls = append(calls, call{op})
 		}
 		count = len(calls)

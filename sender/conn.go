@@ -160,14 +160,16 @@ func (c *connection) read(ctx context.Context) error {
 			}
 			dropsAreCleared = true
 		}
-		takeErr := c.outbox.pacer.whileWaking(func(woken *wokenCallers) error { return tracker.take(answers, woken) })
+		woken := c.outbox.pacer.beginWaking()
+		takeErr := tracker.take(answers, woken)
+		woken.endWaking()
 		if err := errors.Join(takeErr, readErr); err != nil {
 			return err
 		}
 		// A receiver that works through a backlog may answer for long without reading.
 		if time.Since(extended) > time.Second {
 			extended = time.Now()
-			c.link.Allow(rules.AnswerTimeout)
+			c.link.ExtendWrite(rules.AnswerTimeout)
 		}
 		for tracker.tooManyAnswers() {
 			if !tracker.wakeReader.Wait(ctx) {

@@ -37,17 +37,20 @@ func (s *Sender) deliver(ctx context.Context) {
 			wait.Sleep(ctx, dialEvery) // so that a run of cancellations shares one new connection
 			continue
 		}
-		if isNews := o.tracker.disconnected(err); isNews {
+		isNews := o.tracker.disconnected(err)
+		if isNews {
 			o.log.Debug("not connected", "to", o.to, "error", err)
 		}
 
 		pending := o.tracker.pending()
-		wasHealthy := welcomed && (pending.After > answeredBefore || time.Since(began) > wire.HelloTimeout)
-		if wasHealthy {
+		gotAnswers := pending.After > answeredBefore
+		lastedLong := time.Since(began) > wire.HelloTimeout
+		if welcomed && (gotAnswers || lastedLong) {
 			backoff.Reset()
 		} else if !pending.IsEmpty() && time.Since(dropped) >= dropEvery {
 			dropped = time.Now()
-			o.warn(ctx, "cannot leave work in the drop folder", s.dropper.drop(ctx))
+			dropErr := s.dropper.drop(ctx)
+			o.warn(ctx, "cannot leave work in the drop folder", dropErr)
 		}
 
 		if errors.Is(err, rules.ErrBusy) {
@@ -57,7 +60,8 @@ func (s *Sender) deliver(ctx context.Context) {
 		soonest := time.Now().Add(dialEvery)
 		alarm.Wait(ctx, o.tracker.wakeWriter, retryAt)
 		wait.Sleep(ctx, time.Until(soonest))
-		o.warn(ctx, "cannot read the outbox", o.loadHead())
+		loadErr := o.loadHead()
+		o.warn(ctx, "cannot read the outbox", loadErr)
 	}
 }
 

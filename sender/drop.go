@@ -103,7 +103,7 @@ func (d *dropper) dropSpan(ctx context.Context, hello *wire.Hello, span rules.Sp
 			continue
 		}
 		// A file that is published must be noted, or Close would drop its operations again.
-		if err := d.commit(context.WithoutCancel(ctx), notes); err != nil {
+		if err := d.noteFiles(context.WithoutCancel(ctx), notes); err != nil {
 			return err
 		}
 		notes = nil
@@ -115,7 +115,8 @@ func (d *dropper) dropSpan(ctx context.Context, hello *wire.Hello, span rules.Sp
 // lost files only when the sender starts and closes: a receiver need not leave
 // receipts, and would otherwise be given the same work without end.
 func (d *dropper) review(ctx context.Context) (missing []rules.Span, err error) {
-	if d.verified && !d.folder.listAgain && time.Now().Before(d.listAfter) {
+	listingIsFresh := d.folder != nil && !d.folder.listAgain && time.Now().Before(d.listAfter)
+	if d.verified && listingIsFresh {
 		return nil, nil
 	}
 	if err := d.list(ctx); err != nil {
@@ -151,9 +152,10 @@ func (d *dropper) list(ctx context.Context) error {
 	})
 }
 
-// dropFile publishes the first of a span's operations.
+// dropFile publishes the first of a span's operations. The span is not empty, and none of it
+// can be settled meanwhile, since work is dropped only while there is no connection.
 func (d *dropper) dropFile(hello *wire.Hello, span rules.Span) (rules.DropNote, error) {
-	pending, err := d.outbox.readPending(span, rules.DropBytes)
+	pending, err := d.outbox.readUnsettled(span, rules.DropBytes)
 	if err != nil {
 		return rules.DropNote{}, err
 	}
@@ -184,8 +186,8 @@ func (d *dropper) publish(hello *wire.Hello, after uint64, ops []*wire.Op) (rule
 	return note, nil
 }
 
-// commit notes a run of files that have been published, and deletes the noted ones that they replace.
-func (d *dropper) commit(ctx context.Context, notes []rules.DropNote) error {
+// noteFiles stores notes of a run of files that have been published, and deletes the noted ones that they replace.
+func (d *dropper) noteFiles(ctx context.Context, notes []rules.DropNote) error {
 	span := rules.Span{After: notes[0].After, Last: notes[len(notes)-1].Last}
 	err := d.outbox.store.Write(ctx, func(b *batch) error {
 		// The notes of finished files go too, or they would pile up between two apps that never meet.
@@ -255,7 +257,8 @@ func (d *dropper) removeAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.outbox.warn(ctx, "cannot delete a receipt", d.endpoint.RemoveReceipt(d.identity)) // if it stays, it is still true
+	err = d.endpoint.RemoveReceipt(d.identity)
+	d.outbox.warn(ctx, "cannot delete a receipt", err) // if it stays, it is still true
 	if err := d.endpoint.RemoveDrops(d.folder.listed...); err != nil {
 		return err
 	}

@@ -78,7 +78,12 @@ func (o *outbox) openStore(ctx context.Context, root string, config Config) erro
 	if err != nil {
 		return err
 	}
-	o.store, err = store.New(ctx, db, store.Options[store.OutboxTx, *batch]{NewBatch: o.newBatch, Retention: retention, Now: options.Now, Log: o.log})
+	o.store, err = store.New(ctx, db, store.Options[store.OutboxTx, *batch]{
+		BeginBatch: o.beginBatch,
+		Retention:  retention,
+		Now:        options.Now,
+		Log:        o.log,
+	})
 	return err
 }
 
@@ -92,7 +97,7 @@ func (o *outbox) startTracking(ctx context.Context) error {
 	}
 	if o.hasOnResult {
 		err := o.store.Write(ctx, func(b *batch) error {
-			b.state.Watch()
+			b.state.ExpectOnResult()
 			return nil
 		})
 		if err != nil {
@@ -102,8 +107,8 @@ func (o *outbox) startTracking(ctx context.Context) error {
 	return o.loadHead()
 }
 
-// readPending returns the first of a span's pending operations, until they cost limit bytes.
-func (o *outbox) readPending(span rules.Span, limit int) (ops []*rules.Operation, err error) {
+// readUnsettled returns the first of a span's unsettled operations, until they cost limit bytes.
+func (o *outbox) readUnsettled(span rules.Span, limit int) (ops []*rules.Operation, err error) {
 	err = o.store.Read(context.Background(), func(tx store.OutboxTx) error {
 		for op := range tx.Unsettled(span) {
 			ops = append(ops, op)
@@ -124,7 +129,7 @@ func (o *outbox) load(limit int) error {
 	if span.IsEmpty() || room <= 0 {
 		return nil
 	}
-	ops, err := o.readPending(span, min(limit, room))
+	ops, err := o.readUnsettled(span, min(limit, room))
 	for _, op := range ops {
 		if op.StandIn {
 			o.log.Error("an entry of the outbox is damaged", "file", o.store.Path(), "id", op.ID)

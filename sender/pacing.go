@@ -18,8 +18,8 @@ const (
 	maxCallersAwaited = 256
 	// This many operations are worth a commit of the receiver's to themselves.
 	enoughToSend = 128
-	// maxHoldBack bounds the wait for a commit that turns out to be slow.
-	maxHoldBack = 100 * time.Millisecond
+	// maxSendDelay bounds the wait for a commit that turns out to be slow.
+	maxSendDelay = 100 * time.Millisecond
 )
 
 type pacer struct {
@@ -33,14 +33,15 @@ type wokenCallers struct {
 	count      int
 }
 
-// whileWaking runs the code that hands out one read's answers.
-func (p *pacer) whileWaking(wake func(*wokenCallers) error) error {
+// beginWaking comes before one read's answers are handed out, and [wokenCallers.endWaking] after.
+func (p *pacer) beginWaking() *wokenCallers {
 	woken := new(wokenCallers)
 	woken.notRunning.Add(1)
-	defer woken.notRunning.Done()
 	p.lastWoken.Store(woken)
-	return wake(woken)
+	return woken
 }
+
+func (w *wokenCallers) endWaking() { w.notRunning.Done() }
 
 // add counts a caller that is being woken. It must call running on the result.
 func (w *wokenCallers) add() *wokenCallers {
@@ -58,8 +59,8 @@ func (w *wokenCallers) running() {
 	}
 }
 
-// waitForCallers is the first wait. A transaction lets the callers that have just got
-// their answers run, so that it takes all their next operations and not only the first.
+// waitForCallers lets the callers that have just got their answers run, so that the
+// transaction which is beginning takes all their next operations and not only the first.
 // They are ready to run, so it never waits for the clock, a peer or the disk.
 func (p *pacer) waitForCallers() {
 	if woken := p.lastWoken.Load(); woken != nil {
@@ -67,8 +68,8 @@ func (p *pacer) waitForCallers() {
 	}
 }
 
-// waitForMoreToSend is the second. A few operations wait for a commit that is under
-// way, and travel with its operations, so that two groups become one.
+// waitForMoreToSend delays a few operations until the commit that is under way has ended.
+// They then travel with its operations, so that two groups of callers become one.
 func (o *outbox) waitForMoreToSend(ctx context.Context) {
 	if ready := o.tracker.readyCount(); ready == 0 || ready >= enoughToSend || o.pacer.appHasDatabase {
 		return
@@ -80,7 +81,7 @@ func (o *outbox) waitForMoreToSend(ctx context.Context) {
 	}
 	select {
 	case <-commit:
-	case <-time.After(maxHoldBack):
+	case <-time.After(maxSendDelay):
 	case <-ctx.Done():
 	}
 }

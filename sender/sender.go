@@ -84,9 +84,9 @@ type Sender struct {
 	dropper  *dropper
 	reporter reporter
 
-	stop  context.CancelFunc
-	tasks sync.WaitGroup
-	close func() error // shutDown, once
+	stop      context.CancelFunc
+	tasks     sync.WaitGroup
+	closeOnce func() error // shutDown, once
 }
 
 // Open opens the outbox, and starts to deliver what it holds. The receiver need
@@ -100,7 +100,7 @@ func Open(ctx context.Context, config Config) (*Sender, error) {
 	}
 	life, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.close = sync.OnceValue(s.shutDown)
+	s.closeOnce = sync.OnceValue(s.shutDown)
 	s.reporter.start(s.outbox, config.OnStatus)
 	s.outbox.store.Start()
 	s.tasks.Go(func() { s.deliver(life) })
@@ -165,10 +165,10 @@ func (s *Sender) stopWithStore(life context.Context) {
 //
 // Called from inside a handler or a transaction's callback, it returns [handoff.ErrNested].
 func (s *Sender) Close() error {
-	if store.HasWriteLock() {
+	if store.CalledUnderWriteLock() {
 		return fmt.Errorf("closing the sender: %w", handoff.ErrNested)
 	}
-	err := s.close()
+	err := s.closeOnce()
 	s.reporter.calls.Drain()
 	return err
 }

@@ -88,7 +88,7 @@ func (s *settler) settle(ctx context.Context) error {
 		return err
 	}
 	return s.outbox.store.Write(ctx, func(b *batch) error {
-		b.storeAnswers(false)
+		b.storeAnswers()
 		return nil
 	})
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// A tracker owns all that a sender knows in memory. That is chiefly the [rules.Window],
-// which says where each operation is. The sender's goroutines report events to it and
-// ask it what to do, and it wakes those that an event concerns. It does no I/O.
+// A tracker owns the [rules.Window], which says where each operation is, along with the
+// callers that wait and the connection's status. The sender's goroutines report events
+// to it and ask it what to do, and it wakes those that an event concerns. It does no I/O.
 //
 // This file has the events. waiters.go has the calls that wait for answers, and
 // status.go what the app is shown.
@@ -91,15 +91,15 @@ func (t *tracker) stored() rules.State {
 
 // apply takes in a synced commit. It reports whether a backlog has just drained, so
 // that the store may have much free space.
-func (t *tracker) apply(commit *rules.Commit) (backlogIsGone bool) {
+func (t *tracker) apply(changes *rules.Changes) (backlogIsGone bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.changed()
 	before := t.window.Stored()
-	t.freed += t.window.Apply(commit, time.Now())
+	t.freed += t.window.Apply(changes, time.Now())
 	after := t.window.Stored()
 
-	if after.Last > before.Last || after.Settled > before.Settled || len(commit.Cancelled) > 0 {
+	if after.Last > before.Last || after.Settled > before.Settled || len(changes.Cancelled) > 0 {
 		t.wakeWriter.Raise()
 	}
 	t.wakeReader.Raise()
@@ -215,8 +215,9 @@ func (t *tracker) take(answers []*wire.Result, woken *wokenCallers) error {
 		if op == nil {
 			continue
 		}
+		awaited := t.wakeWaiters(op, woken)
 		// An answer that nobody waits for reaches OnResult only when it is stored.
-		if awaited := t.wakeWaiters(op, woken); !awaited && t.hasOnResult {
+		if !awaited && t.hasOnResult {
 			t.window.StoreAtOnce()
 		}
 	}

@@ -60,7 +60,7 @@ func (o *outbox) storedAnswer(ctx context.Context, id string, stamp uint64) (*wi
 		return nil, fmt.Errorf("%w: it finished longer ago than the retention period", handoff.ErrNotFound)
 	}
 	if entry.Held {
-		o.tracker.tellHeld(stamp, entry.Result)
+		o.tracker.tellStored(stamp, entry.Result)
 	}
 	return entry.Result, nil
 }

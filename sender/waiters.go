@@ -133,8 +133,8 @@ func (t *tracker) tell(stamp uint64, answer *wire.Result) {
 	}
 }
 
-// tellHeld is tell for an answer that Wait has read from the store.
-func (t *tracker) tellHeld(stamp uint64, answer *wire.Result) {
+// tellStored is tell for an answer that Wait has read from the store.
+func (t *tracker) tellStored(stamp uint64, answer *wire.Result) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.tell(stamp, answer)

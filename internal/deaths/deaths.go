@@ -159,52 +159,52 @@ func (t *Tally) Forget(key Key) {
 	t.table.put(e)
 }
 
-// A Mark stands for one call of the app's code.
-type Mark struct {
+// A Call is one call of the app's code, which is marked in the file.
+type Call struct {
 	tally *Tally
 	entry *entry // nil if every slot was in use
 	start uint64
 }
 
-// Enter marks a call for the operation, until [Mark.Leave].
-func (t *Tally) Enter(key Key) Mark {
+// Enter marks a call for the operation, until [Call.Leave].
+func (t *Tally) Enter(key Key) Call {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e := t.suspects[key]
 	if e == nil {
 		last := len(t.free) - 1
 		if last < 0 {
-			return Mark{tally: t}
+			return Call{tally: t}
 		}
 		e, t.free = t.free[last], t.free[:last]
 	}
 	t.starts++
 	e.key, e.start, e.state = key, t.starts, running
 	t.table.put(e)
-	return Mark{t, e, e.start}
+	return Call{t, e, e.start}
 }
 
-// stands reports whether the call is still marked. The tally must be locked.
-func (m Mark) stands() bool {
-	return m.entry != nil && m.entry.start == m.start && m.entry.state != idle
+// isMarked reports whether the call is still marked. The tally must be locked.
+func (c Call) isMarked() bool {
+	return c.entry != nil && c.entry.start == c.start && c.entry.state != idle
 }
 
 // Long notes that the call has lasted for [LongCall]. It does nothing after Leave.
-func (m Mark) Long() {
-	m.tally.mu.Lock()
-	defer m.tally.mu.Unlock()
-	if m.stands() {
-		m.entry.state = runningLong
-		m.tally.table.put(m.entry)
+func (c Call) Long() {
+	c.tally.mu.Lock()
+	defer c.tally.mu.Unlock()
+	if c.isMarked() {
+		c.entry.state = runningLong
+		c.tally.table.put(c.entry)
 	}
 }
 
 // Leave clears the mark.
-func (m Mark) Leave() {
-	t, e := m.tally, m.entry
+func (c Call) Leave() {
+	t, e := c.tally, c.entry
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !m.stands() {
+	if !c.isMarked() {
 		return
 	}
 	e.state = idle

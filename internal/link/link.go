@@ -112,13 +112,13 @@ func (l *Link) SendAll(messages []wire.Message, limit time.Duration) error {
 	if cap(frames) <= maxKeptBuffer {
 		*buffer = frames
 	}
-	l.Allow(limit)
+	l.ExtendWrite(limit)
 	_, err = l.conn.Write(frames)
 	return err
 }
 
-// Allow gives a write that is under way this long from now. Any goroutine may call it.
-func (l *Link) Allow(limit time.Duration) {
+// ExtendWrite gives a write that is under way this long from now. Any goroutine may call it.
+func (l *Link) ExtendWrite(limit time.Duration) {
 	_ = l.conn.SetWriteDeadline(time.Now().Add(limit))
 	if l.ending.Err() != nil {
 		l.shortenWriteDeadline()

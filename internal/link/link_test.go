@@ -80,7 +80,7 @@ func TestADeafPeerHoldsUpAWriteForALimitedTime(t *testing.T) {
 
 func TestAllowExtendsAWriteThatIsUnderWay(t *testing.T) {
 	linked(t, func(t *testing.T, l *Link, _ net.Conn, _ func()) {
-		time.AfterFunc(time.Second, func() { l.Allow(time.Minute) })
+		time.AfterFunc(time.Second, func() { l.ExtendWrite(time.Minute) })
 		wantTimeout(t, time.Second+time.Minute, func() error { return l.Send(&wire.Settle{}) })
 	})
 }

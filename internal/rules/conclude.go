@@ -37,12 +37,12 @@ type Ending int
 
 // The ways in which a call can end.
 const (
-	Succeeded Ending = iota + 1
-	Rejected         // by its own Reject, so it had no effect
-	PutOff           // by its own Retry, so it had no effect
-	Shortage         // the system lacks something for now
-	Failed           // with any other error
-	Bug              // no waiting mends it: a panic, or a result that cannot be sent
+	Succeeded  Ending = iota + 1
+	Rejected          // by its own Reject, so it had no effect
+	AskedRetry        // by its own Retry, so it had no effect
+	Shortage          // the system lacks something for now
+	Failed            // with any other error
+	Bug               // no waiting mends it: a panic, or a result that cannot be sent
 )
 
 // callHandler is R6. An external handler's start must be synced before the call (X1).
@@ -77,7 +77,7 @@ func Conclude(f *Facts, v Verdict) Decision {
 	switch {
 	case v.Ending == Succeeded: // R7
 		return f.accept(v.Body)
-	case v.Ending == PutOff: // R9
+	case v.Ending == AskedRetry: // R9
 		return f.putOff(retry(v.Wait, v.Message))
 	case f.ShuttingDown: // R9
 		return f.answer(retry(0, ShuttingDown))

@@ -14,7 +14,7 @@ func TestConclude(t *testing.T) {
 	var (
 		success   = rules.Verdict{Ending: rules.Succeeded}
 		rejection = rules.Verdict{Ending: rules.Rejected, Code: "full"}
-		notNow    = rules.Verdict{Ending: rules.PutOff}
+		notNow    = rules.Verdict{Ending: rules.AskedRetry}
 		shortage  = rules.Verdict{Ending: rules.Shortage}
 		failure   = rules.Verdict{Ending: rules.Failed}
 		bug       = rules.Verdict{Ending: rules.Bug}
@@ -33,8 +33,8 @@ func TestConclude(t *testing.T) {
 		{"R8 an external handler's own rejection stands", given(started), rejection, "rejected full", put},
 
 		{"R9 a request for a retry stores nothing", given(), notNow, "retry", keep},
-		{"R9 its wait is rounded up", given(), rules.Verdict{Ending: rules.PutOff, Wait: time.Millisecond + 1}, "retry 2ms", keep},
-		{"R9 a negative wait is none", given(), rules.Verdict{Ending: rules.PutOff, Wait: -time.Second}, "retry", keep},
+		{"R9 its wait is rounded up", given(), rules.Verdict{Ending: rules.AskedRetry, Wait: time.Millisecond + 1}, "retry 2ms", keep},
+		{"R9 a negative wait is none", given(), rules.Verdict{Ending: rules.AskedRetry, Wait: -time.Second}, "retry", keep},
 		{"R9 a rejection during shutdown does not count", given(shuttingDown), rejection, "retry", keep},
 		{"R9 nor does a failure", given(shuttingDown, failed(3, 0)), failure, "retry", keep},
 		{"R9 a shortage is not a failure", given(failed(3, 0)), shortage, "retry 1000ms", keep},
@@ -99,18 +99,18 @@ func TestR10TheDefaultTriesSpanAMinute(t *testing.T) {
 }
 
 func TestX2ARetryTakesBackOneStart(t *testing.T) {
-	d := rules.Conclude(given(started, started), rules.Verdict{Ending: rules.PutOff})
+	d := rules.Conclude(given(started, started), rules.Verdict{Ending: rules.AskedRetry})
 	equal(t, "the record", d.Record, given(started).Record)
 }
 
 func TestOnlyFaultsAreBroughtToTheDevelopersNotice(t *testing.T) {
 	for ending, want := range map[rules.Ending]rules.Notice{
-		rules.Succeeded: rules.NoNotice,
-		rules.Rejected:  rules.NoNotice,
-		rules.PutOff:    rules.NoNotice,
-		rules.Shortage:  rules.SystemIsShort,
-		rules.Failed:    rules.HandlerHasFailed,
-		rules.Bug:       rules.HandlerHasFailed, // for the last time
+		rules.Succeeded:  rules.NoNotice,
+		rules.Rejected:   rules.NoNotice,
+		rules.AskedRetry: rules.NoNotice,
+		rules.Shortage:   rules.SystemIsShort,
+		rules.Failed:     rules.HandlerHasFailed,
+		rules.Bug:        rules.HandlerHasFailed, // for the last time
 	} {
 		d := rules.Conclude(given(failed(2, 0)), rules.Verdict{Ending: ending})
 		equal(t, "the notice for "+outcome(d), d.Notice, want)
@@ -119,7 +119,7 @@ func TestOnlyFaultsAreBroughtToTheDevelopersNotice(t *testing.T) {
 
 func TestF11AHandlersTextIsCutToTheLimits(t *testing.T) {
 	long := strings.Repeat("x", 2*wire.MaxMessage)
-	for _, ending := range []rules.Ending{rules.Rejected, rules.PutOff, rules.Shortage, rules.Failed} {
+	for _, ending := range []rules.Ending{rules.Rejected, rules.AskedRetry, rules.Shortage, rules.Failed} {
 		answer := rules.Conclude(given(), rules.Verdict{Ending: ending, Code: long, Message: long}).Answer
 		answer.ID = "a1"
 		equal(t, "the fault in the answer", wire.Check(&answer), nil)

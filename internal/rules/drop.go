@@ -31,15 +31,6 @@ type DropNote struct {
 	Cut  bool // it is one of the [Pieces] of a larger file
 }
 
-// A Span is the operations with stamps above After, up to Last.
-type Span struct{ After, Last uint64 }
-
-// IsEmpty reports whether the span holds no stamp.
-func (s Span) IsEmpty() bool { return s.After >= s.Last }
-
-// Holds reports whether the stamp is in the span.
-func (s Span) Holds(stamp uint64) bool { return s.After < stamp && stamp <= s.Last }
-
 // NotesAreComplete reports whether the notes reach as far as the outbox has dropped.
 // The format allows an outbox to have dropped without them.
 func (s *State) NotesAreComplete(notes []DropNote) bool {

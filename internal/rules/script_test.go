@@ -28,7 +28,7 @@ func newScript(t *testing.T, count int) *script {
 
 // reopened starts with so many operations NotLoaded.
 func reopened(t *testing.T, count uint64) *script {
-	return &script{Window: rules.NewWindow(rules.State{Last: count, Enqueued: count}), t: t, now: noon}
+	return &script{Window: rules.NewWindow(rules.State{Last: count, EnqueuedCount: count}), t: t, now: noon}
 }
 
 func numbered(stamp uint64, size int) *rules.Operation {
@@ -41,7 +41,7 @@ func (s *script) load(ops ...*rules.Operation) { s.Load(ops) }
 
 // enqueue commits one operation for each payload size.
 func (s *script) enqueue(sizes ...int) {
-	commit := rules.Commit{State: s.Stored()}
+	commit := rules.Changes{State: s.Stored()}
 	for _, size := range sizes {
 		op := numbered(commit.State.Last+1, size)
 		commit.State.Enqueue(op, time.Unix(0, 0)) // with this clock, stamps have no gaps
@@ -51,14 +51,14 @@ func (s *script) enqueue(sizes ...int) {
 }
 
 func (s *script) cancel(stamps ...uint64) {
-	s.Apply(&rules.Commit{State: s.Stored(), Cancelled: stamps}, s.now)
+	s.Apply(&rules.Changes{State: s.Stored(), Cancelled: stamps}, s.now)
 }
 
 // store commits so many of the oldest answers, and returns the memory that this frees.
 func (s *script) store(count int) int {
-	commit := rules.Commit{State: s.Stored()}
+	commit := rules.Changes{State: s.Stored()}
 	for _, op := range s.Answered()[:count] {
-		commit.State.Finish(op, false, false)
+		commit.State.Settle(op, false, false)
 	}
 	return s.Apply(&commit, s.now)
 }

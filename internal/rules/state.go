@@ -6,76 +6,6 @@ import (
 	"github.com/localhandoff/handoff/wire"
 )
 
-// An Operation is one of an outbox's, with its content. Its After is the stamp
-// before it, whether or not that has its answer.
-type Operation struct {
-	wire.Op
-	Fingerprint Fingerprint  // set only while it is being enqueued
-	StandIn     bool         // the content is lost to damage, so this goes out cancelled in its place
-	Result      *wire.Result // its final answer
-}
-
-// operationOverhead is roughly what an operation takes in memory beyond its payload.
-const operationOverhead = 400
-
-// Cost is roughly the memory that the operation takes.
-func (op *Operation) Cost() int { return len(op.Payload) + operationOverhead }
-
-// Refused reports whether the operation has a final answer other than accepted.
-func (op *Operation) Refused() bool { return op.Result != nil && op.Result.Status != wire.Accepted }
-
-// Outgoing returns the message for the operation, once the stamps up to answered have
-// their answers (S8). It then leaves out "after", since a receiver that was restored
-// might otherwise wait for that operation for ever.
-func (op *Operation) Outgoing(answered uint64) wire.Op {
-	message := op.Op
-	if message.After <= answered {
-		message.After = 0
-	}
-	return message
-}
-
-// An Entry is what an outbox's ledger keeps for an ID. It outlasts the payload.
-type Entry struct {
-	Stamp       uint64
-	Fingerprint Fingerprint
-	Kind        string
-
-	Result *wire.Result // nil until the final answer is stored
-	Age    uint64       // of the store, in seconds, when that was
-	Held   bool         // the payload is kept, because the app has yet to be told the answer
-}
-
-// Prunable reports whether the entry finished before the cutoff, and the app need
-// not be told of it. An accepted operation is held only for an OnResult.
-func (e *Entry) Prunable(cutoff uint64, hasOnResult bool) bool {
-	if e.Result == nil || e.Age >= cutoff {
-		return false
-	}
-	return !e.Held || e.Result.Status == wire.Accepted && !hasOnResult
-}
-
-// A Tally is a number of operations, and the bytes in their payloads.
-type Tally struct{ Count, Bytes uint64 }
-
-// TallyOf adds up operations.
-func TallyOf(ops []*Operation) Tally {
-	tally := Tally{Count: uint64(len(ops))}
-	for _, op := range ops {
-		tally.Bytes += uint64(len(op.Payload))
-	}
-	return tally
-}
-
-// Plus returns the sum.
-func (t Tally) Plus(other Tally) Tally { return Tally{t.Count + other.Count, t.Bytes + other.Bytes} }
-
-// Minus returns the difference.
-func (t Tally) Minus(other Tally) Tally { return Tally{t.Count - other.Count, t.Bytes - other.Bytes} }
-
-// Within reports whether neither number is above the limit's.
-func (t Tally) Within(limit Tally) bool { return t.Count <= limit.Count && t.Bytes <= limit.Bytes }
-
 // State is what an outbox stores about itself. Answers are stored in order, so the
 // operations without one are those with stamps above Settled, up to Last.
 type State struct {
@@ -85,39 +15,39 @@ type State struct {
 	Floor    uint64 // the receiver's last, if that was ever above ours
 	Dropped  uint64 // the newest stamp that has been put in a drop file
 
-	Enqueued, Finished uint64 // counts since the outbox was made
-	Bytes              uint64 // in the payloads of operations with no stored answer
-	Refused            uint64 // held operations that were not accepted
+	EnqueuedCount, SettledCount uint64 // counts since the outbox was made
+	Bytes                       uint64 // in the payloads of operations with no stored answer
+	Refused                     uint64 // held operations that were not accepted
 
 	Lost       uint64 // the highest welcome.lost
 	LostUntold bool   // OnLost has yet to hear of that
 
-	// Watched says that the app has an OnResult. A program without one, such as a
-	// tool, then holds answers for the app, but for refusals that its Wait has returned.
-	// It counts the accepted ones in Unseen.
-	Watched bool
-	Unseen  Tally
+	// ExpectsOnResult is set once a program with an OnResult has opened the outbox. A later
+	// one without, such as a tool, then holds the answers for that callback, except refusals
+	// that its own Wait has returned. HeldForOnResult counts the accepted ones among those.
+	ExpectsOnResult bool
+	HeldForOnResult Tally
 }
 
-// Unfinished returns the operations that have no stored answer.
-func (s *State) Unfinished() Tally { return Tally{s.Enqueued - s.Finished, s.Bytes} }
+// Unsettled returns the operations that have no stored answer.
+func (s *State) Unsettled() Tally { return Tally{s.EnqueuedCount - s.SettledCount, s.Bytes} }
 
 // Enqueue gives a new operation its place (S7, S8).
 func (s *State) Enqueue(op *Operation, now time.Time) {
 	op.After = s.Last
 	op.Stamp = NextStamp(max(s.Last, s.Floor), now)
 	s.Last = op.Stamp
-	s.Enqueued++
+	s.EnqueuedCount++
 	s.Bytes += uint64(len(op.Payload))
 }
 
-// Finish settles the oldest operation, whose answer is being stored (S10). It reports
+// Settle counts the oldest unsettled operation, whose answer is being stored (S10). It reports
 // whether the payload must be held. told says whether the app has the answer for good:
 // from OnResult, or from Wait if it is a refusal and there is no OnResult.
-func (s *State) Finish(op *Operation, told, hasOnResult bool) (hold bool) {
+func (s *State) Settle(op *Operation, told, hasOnResult bool) (hold bool) {
 	size := uint64(len(op.Payload))
 	s.Settled = op.Stamp
-	s.Finished++
+	s.SettledCount++
 	s.Bytes -= size
 	if s.Settled == s.Last {
 		s.Bytes = 0 // the size of what a stand-in replaced is not known
@@ -128,33 +58,53 @@ func (s *State) Finish(op *Operation, told, hasOnResult bool) (hold bool) {
 	case op.Refused():
 		s.Refused++
 		return true
-	case s.Watched && !hasOnResult:
-		s.Unseen = s.Unseen.Plus(Tally{1, size})
+	case s.ExpectsOnResult && !hasOnResult:
+		s.HeldForOnResult = s.HeldForOnResult.Plus(Tally{1, size})
 	}
-	return s.Watched
+	return s.ExpectsOnResult
 }
 
-// Release notes that an operation with this answer is no longer held.
-func (s *State) Release(answer *wire.Result) {
+// ReleasePayload notes that an operation with this answer is no longer held.
+func (s *State) ReleasePayload(answer *wire.Result) {
 	if answer.Status != wire.Accepted {
 		s.Refused--
 	}
 }
 
-// Watch notes that a program with an OnResult has the outbox.
-func (s *State) Watch() {
-	s.Watched = true
-	s.Unseen = Tally{}
+// ExpectOnResult notes that a program with an OnResult has the outbox.
+func (s *State) ExpectOnResult() {
+	s.ExpectsOnResult = true
+	s.HeldForOnResult = Tally{}
 }
 
-// StopWatchingPast is for a program with no OnResult. What it holds for the app counts
+// StopExpectingPast is for a program with no OnResult. What it holds for the app counts
 // toward the outbox's cap, and past that the app is taken to have given up its OnResult.
 // It reports whether that has just happened.
-func (s *State) StopWatchingPast(limit Tally) bool {
-	if !s.Watched || s.Unfinished().Plus(s.Unseen).Within(limit) {
+func (s *State) StopExpectingPast(limit Tally) bool {
+	if !s.ExpectsOnResult || s.Unsettled().Plus(s.HeldForOnResult).Within(limit) {
 		return false
 	}
-	s.Watched = false
-	s.Unseen = Tally{}
+	s.ExpectsOnResult = false
+	s.HeldForOnResult = Tally{}
+	return true
+}
+
+// Hello opens a connection or a drop file (S5, S11).
+func (s *State) Hello(from, to string) *wire.Hello {
+	identity := s.Identity
+	return &wire.Hello{Versions: []uint64{wire.Version}, From: from, To: to, Outbox: identity[:], Settled: s.Settled}
+}
+
+// Welcome takes in what the receiver knows of the outbox (S7, S12). It reports a
+// loss of which the outbox had not heard.
+func (s *State) Welcome(welcome *wire.Welcome) (loss bool) {
+	if welcome.Last > s.Last {
+		s.Floor = max(s.Floor, welcome.Last)
+	}
+	if welcome.Lost <= s.Lost {
+		return false
+	}
+	s.Lost = welcome.Lost
+	s.LostUntold = true
 	return true
 }

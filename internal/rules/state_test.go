@@ -29,21 +29,21 @@ func TestEnqueue(t *testing.T) {
 		state.Enqueue(op, time.UnixMicro(100))
 		equal(t, c.name, op.Stamp, c.want)
 		equal(t, c.name+": S8 after", op.After, c.last)
-		equal(t, c.name+": the state", state, rules.State{Last: c.want, Floor: c.floor, Enqueued: 1, Bytes: 5})
+		equal(t, c.name+": the state", state, rules.State{Last: c.want, Floor: c.floor, EnqueuedCount: 1, Bytes: 5})
 	}
 }
 
-func TestS10FinishSettlesTheOldestOperation(t *testing.T) {
-	state := rules.State{Last: 20, Enqueued: 2, Bytes: 12}
-	state.Finish(&rules.Operation{Stamp: 10, Payload: make([]byte, 5), Result: accepted}, false, false)
+func TestS10SettleCountsTheOldestOperation(t *testing.T) {
+	state := rules.State{Last: 20, EnqueuedCount: 2, Bytes: 12}
+	state.Settle(&rules.Operation{Stamp: 10, Payload: make([]byte, 5), Result: accepted}, false, false)
 	equal(t, "settled", state.Settled, 10)
-	equal(t, "what is left", state.Unfinished(), rules.Tally{Count: 1, Bytes: 7})
+	equal(t, "what is left", state.Unsettled(), rules.Tally{Count: 1, Bytes: 7})
 
-	state.Finish(&rules.Operation{Stamp: 20, StandIn: true, Result: rejected}, false, false)
-	equal(t, "what is left after a stand-in of unknown size", state.Unfinished(), rules.Tally{})
+	state.Settle(&rules.Operation{Stamp: 20, StandIn: true, Result: rejected}, false, false)
+	equal(t, "what is left after a stand-in of unknown size", state.Unsettled(), rules.Tally{})
 }
 
-func TestS4FinishHoldsWhatTheAppHasYetToHear(t *testing.T) {
+func TestS4SettleHoldsWhatTheAppHasYetToHear(t *testing.T) {
 	for _, c := range []struct {
 		name                       string
 		result                     *wire.Result
@@ -62,34 +62,34 @@ func TestS4FinishHoldsWhatTheAppHasYetToHear(t *testing.T) {
 		{name: "accepted, in a tool", result: accepted, watched: true, hold: true, unseen: rules.Tally{Count: 1, Bytes: 5}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			state := rules.State{Watched: c.watched}
+			state := rules.State{ExpectsOnResult: c.watched}
 			op := &rules.Operation{Payload: make([]byte, 5)}
 			state.Enqueue(op, noon)
 			op.Result = c.result
-			equal(t, "hold", state.Finish(op, c.told, c.hasOnResult), c.hold)
+			equal(t, "hold", state.Settle(op, c.told, c.hasOnResult), c.hold)
 			equal(t, "refused", state.Refused, c.refused)
-			equal(t, "unseen", state.Unseen, c.unseen)
+			equal(t, "unseen", state.HeldForOnResult, c.unseen)
 		})
 	}
 }
 
-func TestReleaseCountsOnlyRefusals(t *testing.T) {
+func TestReleasePayloadCountsOnlyRefusals(t *testing.T) {
 	state := rules.State{Refused: 3}
 	for _, answer := range []*wire.Result{accepted, rejected, forgotten} {
-		state.Release(answer)
+		state.ReleasePayload(answer)
 	}
 	equal(t, "refused", state.Refused, 1)
 }
 
-func TestWatchClearsWhatWasUnseen(t *testing.T) {
-	state := rules.State{Unseen: rules.Tally{Count: 1, Bytes: 5}}
-	state.Watch()
-	equal(t, "the state", state, rules.State{Watched: true})
+func TestAnOnResultClearsTheCountOfWhatWasHeldForIt(t *testing.T) {
+	state := rules.State{HeldForOnResult: rules.Tally{Count: 1, Bytes: 5}}
+	state.ExpectOnResult()
+	equal(t, "the state", state, rules.State{ExpectsOnResult: true})
 }
 
-func TestWatchingStopsOncePendingAndUnseenWorkPassTheCap(t *testing.T) {
-	watched := rules.State{Enqueued: 1, Bytes: 10, Watched: true, Unseen: rules.Tally{Count: 2, Bytes: 20}}
-	unwatched := rules.State{Enqueued: 1, Bytes: 10}
+func TestNoOnResultIsExpectedOncePendingAndHeldWorkPassTheCap(t *testing.T) {
+	watched := rules.State{EnqueuedCount: 1, Bytes: 10, ExpectsOnResult: true, HeldForOnResult: rules.Tally{Count: 2, Bytes: 20}}
+	unwatched := rules.State{EnqueuedCount: 1, Bytes: 10}
 	for _, c := range []struct {
 		name         string
 		limit        rules.Tally
@@ -101,7 +101,7 @@ func TestWatchingStopsOncePendingAndUnseenWorkPassTheCap(t *testing.T) {
 		{"stopped already", rules.Tally{}, unwatched, unwatched},
 	} {
 		state := c.before
-		stopped := state.StopWatchingPast(c.limit)
+		stopped := state.StopExpectingPast(c.limit)
 		equal(t, c.name, state, c.want)
 		equal(t, c.name+": whether it has just stopped", stopped, c.before != c.want)
 	}
@@ -129,5 +129,31 @@ func TestEntryPrunable(t *testing.T) {
 		{"S10 held for an OnResult that is gone", rules.Entry{Result: accepted, Held: true}, false, true},
 	} {
 		equal(t, c.name, c.entry.Prunable(cutoff, c.hasOnResult), c.want)
+	}
+}
+
+func TestS5S11HelloNamesTheOutboxAndWhatItHasStored(t *testing.T) {
+	state := rules.State{Identity: thisOutbox, Last: 30, Settled: 20}
+	want := &wire.Hello{Versions: []uint64{1}, From: "clip", To: "notes", Outbox: thisOutbox[:], Settled: 20}
+	equal(t, "the hello", state.Hello("clip", "notes"), want)
+}
+
+func TestWelcome(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		welcome      wire.Welcome
+		before, want rules.State
+	}{
+		{"S7 the outbox's own last changes nothing", wire.Welcome{Last: 10}, rules.State{Last: 10}, rules.State{Last: 10}},
+		{"S7 a higher one is remembered", wire.Welcome{Last: 11}, rules.State{Last: 10}, rules.State{Last: 10, Floor: 11}},
+		{"S7 the highest is kept", wire.Welcome{Last: 11}, rules.State{Floor: 12}, rules.State{Floor: 12}},
+		{"S12 a new loss is to be told", wire.Welcome{Lost: 6}, rules.State{Lost: 5}, rules.State{Lost: 6, LostUntold: true}},
+		{"S12 a known one is not", wire.Welcome{Lost: 5}, rules.State{Lost: 5}, rules.State{Lost: 5}},
+		{"S12 nor is a lower one", wire.Welcome{Lost: 4}, rules.State{Lost: 5}, rules.State{Lost: 5}},
+	} {
+		state := c.before
+		loss := state.Welcome(&c.welcome)
+		equal(t, c.name, state, c.want)
+		equal(t, c.name+": the loss", loss, c.want.LostUntold)
 	}
 }

@@ -25,8 +25,15 @@ const (
 //
 // An operation has no place until the commit that enqueues it is synced. It then enters
 // by Apply, at Ready if the window has room and else at NotLoaded, or by Confirm at
-// NotLoaded. A copy in a drop file does not change its place. One that is Settled may
-// still be held, with its payload, until the app has been told of it.
+// NotLoaded. A copy in a drop file does not change its place. After a restart, all
+// that are not Settled are NotLoaded.
+//
+// One that is Settled is in the ledger until it is pruned. Its payload is held until the
+// app has been told the answer, if that is a refusal or the app has an OnResult:
+//
+//	                               Wait, OnResult or Dismiss
+//	Settled ─┬─► held, with payload ───────────────────────► ledger only ──► pruned
+//	         └─────────────────────────────────────────────────┘
 type Place int
 
 // The places, from the oldest stamps to the newest. In each of them the operation is
@@ -96,7 +103,7 @@ func (w *Window) Head() *Operation {
 }
 
 // PendingCount returns the number of operations with no final answer.
-func (w *Window) PendingCount() int { return int(w.stored.Unfinished().Count) - w.answered }
+func (w *Window) PendingCount() int { return int(w.stored.Unsettled().Count) - w.answered }
 
 // PendingSpan returns the stamps of the operations with no final answer.
 func (w *Window) PendingSpan() Span {
@@ -135,33 +142,33 @@ func (w *Window) Load(ops []*Operation) {
 	}
 }
 
-// A Commit is what one synced transaction has done to the outbox.
-type Commit struct {
+// Changes are what one synced transaction has done to the outbox.
+type Changes struct {
 	State     State
 	Added     []*Operation
 	Cancelled []uint64 // stamps
-	Released  []uint64 // stamps from [Window.Told], which are not held any more
+	Told      []uint64 // stamps from [Window.Told] that the transaction has dealt with
 }
 
 // Apply brings the window up to date with a commit. Nothing is sent before that (S6).
 // It returns the cost of the operations that have left memory.
-func (w *Window) Apply(commit *Commit, now time.Time) (freed int) {
+func (w *Window) Apply(changes *Changes, now time.Time) (freed int) {
 	before := w.stored
-	w.stored = commit.State
+	w.stored = changes.State
 	w.keepNewest(before) // a later commit of the app's may have been reported first
 
-	settled := w.ops[:w.stored.Finished-before.Finished]
+	settled := w.ops[:w.stored.SettledCount-before.SettledCount]
 	for _, op := range settled {
 		freed += op.Cost()
 	}
-	w.noteStored(settled, commit.Released, now)
+	w.noteStored(settled, changes.Told, now)
 	clear(settled)
 	w.ops = w.ops[len(settled):]
 	w.answered -= len(settled)
 	w.bytes -= freed
 
-	w.Load(commit.Added)
-	for _, stamp := range commit.Cancelled {
+	w.Load(changes.Added)
+	for _, stamp := range changes.Cancelled {
 		w.cancel(stamp)
 	}
 	return freed
@@ -175,5 +182,5 @@ func (w *Window) Confirm(state State) { w.keepNewest(state) }
 // fall. The rest of the state waits for the next Apply.
 func (w *Window) keepNewest(other State) {
 	w.stored.Last = max(w.stored.Last, other.Last)
-	w.stored.Enqueued = max(w.stored.Enqueued, other.Enqueued)
+	w.stored.EnqueuedCount = max(w.stored.EnqueuedCount, other.EnqueuedCount)
 }

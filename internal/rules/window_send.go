@@ -14,9 +14,9 @@ const (
 	// handler loses nothing by the new connection that follows.
 	AnswerTimeout = 30 * time.Second
 
-	// A head that is cancelled in flight is called back once its answer has taken this long.
+	// A head that is cancelled in flight is withdrawn once its answer has taken this long.
 	// It is then waiting behind other senders' work, or else it is too late anyway.
-	callBackHeadAfter = 250 * time.Millisecond
+	withdrawHeadAfter = 250 * time.Millisecond
 
 	// writeBytes is about how much goes in one write.
 	writeBytes = 128 << 10
@@ -65,9 +65,10 @@ type Plan struct {
 // an error the connection must be closed.
 func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 	f := &w.flight
-	callBackAt := f.since.Add(callBackHeadAfter)
+	withdrawAt := f.since.Add(withdrawHeadAfter)
 	headIsCancelled := f.sent > 0 && w.Head().Cancel && !f.headSentCancelled
-	if f.mustReconnect || headIsCancelled && !now.Before(callBackAt) {
+	mustWithdrawHead := headIsCancelled && !now.Before(withdrawAt)
+	if f.mustReconnect || mustWithdrawHead {
 		return Plan{}, ErrReconnect
 	}
 	if f.answersDue() == 0 {
@@ -81,7 +82,7 @@ func (w *Window) Plan(buffer []wire.Op, now time.Time) (Plan, error) {
 	}
 	switch {
 	case headIsCancelled:
-		plan.AskAt = callBackAt
+		plan.AskAt = withdrawAt
 	case f.answersDue() > 0:
 		plan.AskAt = f.since.Add(AnswerTimeout)
 	case now.Before(f.resendAt):
@@ -121,7 +122,10 @@ func (w *Window) shouldLoad() bool {
 	if !w.anyNotLoaded() {
 		return false
 	}
-	return w.Room() >= LoadBytes || w.Room() > 0 && w.Head() == nil
+	if w.Head() == nil {
+		return w.Room() > 0
+	}
+	return w.Room() >= LoadBytes
 }
 
 // ReadyCount returns the number of operations in that place.
@@ -216,7 +220,7 @@ func (w *Window) cancel(stamp uint64) {
 	case op == w.Head():
 		w.flight.resendAt = time.Time{}
 	case place == InFlight && !op.Cancel:
-		// Those before it may be slow, and only a new connection can call it back.
+		// Those before it may be slow, and only a new connection can withdraw it.
 		w.flight.mustReconnect = true
 	}
 	op.Cancel = true

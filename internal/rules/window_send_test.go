@@ -188,7 +188,7 @@ func TestS3TheBackOffOutlastsAConnectionButNotAnOperation(t *testing.T) {
 }
 
 // S13
-func TestACancelledHeadIsCalledBackOnlyIfItsAnswerIsSlow(t *testing.T) {
+func TestACancelledHeadIsWithdrawnOnlyIfItsAnswerIsSlow(t *testing.T) {
 	s := newScript(t, 1)
 	s.sends("1")
 	s.cancel(1)

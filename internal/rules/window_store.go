@@ -38,16 +38,16 @@ func (w *Window) noteAnswer(op *Operation, now time.Time) {
 	w.unstored.startWaiting(now)
 }
 
-// noteStored follows a commit that has settled and released operations.
-func (w *Window) noteStored(settled []*Operation, released []uint64, now time.Time) {
-	if len(settled) == 0 && len(released) == 0 {
+// noteStored follows a commit that has settled operations, and dealt with refusals that Wait has returned.
+func (w *Window) noteStored(settled []*Operation, told []uint64, now time.Time) {
+	if len(settled) == 0 && len(told) == 0 {
 		return
 	}
 	u := &w.unstored
 	for _, op := range settled {
 		u.answerBytes -= answerSize(op)
 	}
-	for _, stamp := range released {
+	for _, stamp := range told {
 		delete(u.told, stamp)
 	}
 	answersLeft := w.answered > len(settled)

@@ -89,11 +89,11 @@ func TestWhatWasToldWaitsForTheCommitThatReleasesIt(t *testing.T) {
 	s.Tell(2, "b", s.now)
 	equal(t, "the earlier snapshot", snapshot, map[uint64]string{1: "a"})
 
-	s.Apply(&rules.Commit{Released: []uint64{1}}, s.now)
+	s.Apply(&rules.Changes{Told: []uint64{1}}, s.now)
 	equal(t, "what is left", s.Told(), map[uint64]string{2: "b"})
 	equal(t, "when to store that", s.StoreAt(), s.now.Add(soon))
 
-	s.Apply(&rules.Commit{Released: []uint64{2}}, s.now)
+	s.Apply(&rules.Changes{Told: []uint64{2}}, s.now)
 	equal(t, "what is left at the end", s.Told(), nil)
 	equal(t, "when to store nothing", s.StoreAt(), time.Time{})
 }
@@ -112,8 +112,8 @@ func TestS4RefusalsCountUntilTheAppIsTold(t *testing.T) {
 	s.Tell(3, "3", s.now)
 	equal(t, "both told", s.RefusedCount(false), 0)
 
-	dismissed := rules.Commit{State: s.Stored()}
-	dismissed.State.Release(rejected)
+	dismissed := rules.Changes{State: s.Stored()}
+	dismissed.State.ReleasePayload(rejected)
 	s.Apply(&dismissed, s.now)
 	equal(t, "one told and dismissed too", s.RefusedCount(false), 0)
 }

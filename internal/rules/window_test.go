@@ -77,9 +77,9 @@ func TestS10OnlyStoringAnAnswerFreesItsRoom(t *testing.T) {
 
 func TestS6TheAppsCommitsMayBeReportedInAnyOrder(t *testing.T) {
 	s := newScript(t, 1)
-	earlier := rules.Commit{State: s.Stored()}
-	s.Confirm(rules.State{Last: 3, Enqueued: 3})
-	s.Confirm(rules.State{Last: 2, Enqueued: 2})
+	earlier := rules.Changes{State: s.Stored()}
+	s.Confirm(rules.State{Last: 3, EnqueuedCount: 3})
+	s.Confirm(rules.State{Last: 2, EnqueuedCount: 2})
 	s.Apply(&earlier, s.now)
 	s.places(rules.Ready, rules.NotLoaded, rules.NotLoaded)
 	equal(t, "the number pending", s.PendingCount(), 3)

@@ -37,7 +37,7 @@ func (t *Transaction[T]) transaction() *Transaction[T] { return t } //nolint:unu
 // A Batch is what the jobs of one transaction share. The sender and the receiver
 // each have a type for it, which embeds the *[Transaction]. Its life runs forwards:
 //
-//	NewBatch → each job → Flush → commit and sync → Apply → each job's caller returns
+//	BeginBatch → each job → Flush → commit and sync → Apply → each job's caller returns
 type Batch[T Tx] interface {
 	transaction() *Transaction[T]
 

@@ -57,7 +57,7 @@ func openWithJournal(t *testing.T, s setup) (*testStore, *journal) {
 	j := new(journal)
 	s.wrap = func(db database) database { return listedCommits{db, j} }
 	s.newBatch = func(b *batch) {
-		j.add("NewBatch")
+		j.add("BeginBatch")
 		b.onFlush = func() {
 			j.add("Flush")
 			b.put("flushed")
@@ -89,7 +89,7 @@ func TestABatchsLifeRunsForwards(t *testing.T) {
 		defer j.add("return")
 		return s.Write(ctx, fn)
 	}
-	want := []string{"NewBatch", "first", "second", "Flush", "commit", "Apply", "return", "return"}
+	want := []string{"BeginBatch", "first", "second", "Flush", "commit", "Apply", "return", "return"}
 	// A loaded machine can use up a transaction's time, so it gets more than one try.
 	var got []string
 	testenv.Eventually(t, "two jobs share a batch", func() bool {
@@ -109,23 +109,23 @@ func TestABatchIsAppliedBeforeTheNextBegins(t *testing.T) {
 	errs := queued(t, s, call{s.WriteAlone, j.job("first", nil)}, call{s.WriteAlone, j.job("second", nil)})
 	testenv.Must(t, errors.Join(errs...))
 	j.want(t,
-		"NewBatch", // which held the others up
-		"NewBatch", "first", "Flush", "commit", "Apply",
-		"NewBatch", "second", "Flush", "commit", "Apply")
+		"BeginBatch", // which held the others up
+		"BeginBatch", "first", "Flush", "commit", "Apply",
+		"BeginBatch", "second", "Flush", "commit", "Apply")
 }
 
 func TestABatchThatIsRolledBackIsNotApplied(t *testing.T) {
 	s, j := openWithJournal(t, ownFile(t))
 	errNo := errors.New("no")
 	testenv.WantError(t, s.WriteAlone(t.Context(), j.job("job", errNo)), errNo, "")
-	j.want(t, "NewBatch", "job")
+	j.want(t, "BeginBatch", "job")
 }
 
 func TestABatchThatIsAbortedIsNotApplied(t *testing.T) {
 	s, j := openWithJournal(t, ownFile(t))
 	err := s.Write(t.Context(), func(*batch) error { panic(store.Aborted{Err: handoff.ErrDamaged}) })
 	testenv.WantError(t, err, handoff.ErrStopped, "")
-	j.want(t, "NewBatch")
+	j.want(t, "BeginBatch")
 }
 
 func TestABorrowedBatchIsFlushedAndNeverApplied(t *testing.T) {
@@ -139,7 +139,7 @@ func TestABorrowedBatchIsFlushedAndNeverApplied(t *testing.T) {
 			return j.job("job", nil)(b)
 		})
 	}))
-	j.want(t, "NewBatch", "job", "Flush")
+	j.want(t, "BeginBatch", "job", "Flush")
 	wantStored(t, s, map[string]bool{"job": true, "flushed": true})
 }
 
@@ -149,5 +149,5 @@ func TestABorrowedBatchThatFailsIsNotFlushed(t *testing.T) {
 	errNo := errors.New("no")
 	err := setup.DB.Update(func(native *bbolt.Tx) error { return s.Borrow(native, j.job("job", errNo)) })
 	testenv.WantError(t, err, errNo, "")
-	j.want(t, "NewBatch", "job")
+	j.want(t, "BeginBatch", "job")
 }

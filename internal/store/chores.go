@@ -19,9 +19,9 @@ const (
 func (s *Store[T, B]) Start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.endChores = cancel
-	s.chores.Go(func() { s.report(s.stopOnFailure(s.db.Verify(ctx))) })
+	s.chores.Go(func() { s.verify(ctx) })
 	s.chores.Go(func() { s.doChores(ctx) })
-	s.chores.Go(func() { s.releaseAfterBursts(ctx) })
+	s.chores.Go(func() { s.releaseWhenQuiet(ctx) })
 }
 
 // Tidy asks for the chores to be looked at now.
@@ -32,8 +32,10 @@ func (s *Store[T, B]) doChores(ctx context.Context) {
 	defer hourly.Stop()
 	for {
 		// Even a process that closes at once does one step, or it would never prune.
-		if s.sweepStep() && s.giveWay(ctx) {
-			continue
+		for s.sweepStep() {
+			if !s.giveWay(ctx) {
+				break
+			}
 		}
 		s.report(s.compact())
 		select {
@@ -104,6 +106,11 @@ func putClockIfAhead(tx Tx, clock Clock) {
 	if clock.isAheadOf(tx.Clock()) {
 		tx.PutClock(clock)
 	}
+}
+
+func (s *Store[T, B]) verify(ctx context.Context) {
+	err := s.db.Verify(ctx)
+	s.report(s.stopOnFailure(err))
 }
 
 func (s *Store[T, B]) compact() error {

@@ -40,7 +40,7 @@ func (s *Store[T, B]) write(alone bool) (batch B, jobs []*job[B], err error) {
 	err = s.Err()
 	if err == nil {
 		err = s.db.Write(func(tx T) error {
-			batch = s.options.NewBatch(s.begin(tx))
+			batch = s.options.BeginBatch(s.begin(tx))
 			return s.runJobs(batch, alone, &jobs)
 		})
 	}

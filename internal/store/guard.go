@@ -54,6 +54,6 @@ func RunWithWriteLock(fn func()) *callback.Panic {
 // withWriteLock has a name so that it can be found on the stack.
 func withWriteLock(fn func()) { fn() }
 
-// HasWriteLock reports whether some store's next commit waits for this goroutine.
+// CalledUnderWriteLock reports whether some store's next commit waits for this goroutine.
 // It is for Close methods, which have no context to tell them.
-func HasWriteLock() bool { return callback.Within(withWriteLock) }
+func CalledUnderWriteLock() bool { return callback.Within(withWriteLock) }

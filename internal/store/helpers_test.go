@@ -52,7 +52,7 @@ func (s setup) open(t *testing.T) *testStore {
 	if s.wrap != nil {
 		db = s.wrap(db)
 	}
-	options := store.Options[store.InboxTx, *batch]{NewBatch: s.makeBatch, Retention: 24 * time.Hour, Now: s.Now, Log: s.Log}
+	options := store.Options[store.InboxTx, *batch]{BeginBatch: s.makeBatch, Retention: 24 * time.Hour, Now: s.Now, Log: s.Log}
 	opened, err := store.New(t.Context(), db, options)
 	testenv.Must(t, err)
 	t.Cleanup(func() {

@@ -26,10 +26,10 @@ type InboxTx interface {
 	Version(resource string) uint64
 	PutVersion(resource string, version uint64)
 
-	// Savepoint comes before the app's code, and Release or RollBack after it. RollBack
-	// undoes the writes to versions and buckets. No others may come in between.
+	// Savepoint comes before the app's code, and ReleaseSavepoint or RollBack after it.
+	// RollBack undoes the writes to versions and buckets. No others may come in between.
 	Savepoint()
-	Release()
+	ReleaseSavepoint()
 	RollBack()
 
 	// Bucket returns one of the app's buckets, or nil if there is none of that name.

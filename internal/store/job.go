@@ -22,7 +22,7 @@ const (
 	slowBytesPerSecond = 8 << 20
 )
 
-// A job is one call of [Store.Write] or [Store.WriteAlone].
+// A job is a function that runs in a write transaction, and the caller that waits for its commit.
 type job[B any] struct {
 	fn    func(B) error
 	alone bool

@@ -17,7 +17,7 @@ type queue[B any] struct {
 	lead   time.Duration // how much more time at the lock the jobs that passed have had than the others
 
 	writing    bool          // the committer has a transaction in hand
-	syncing    bool          // whose jobs have run, so that readers may see it before it is synced
+	syncing    bool          // that transaction's jobs have run, and readers may see their writes before the sync ends
 	nextCommit chan struct{} // made when someone asks for it
 }
 

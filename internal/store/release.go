@@ -11,30 +11,34 @@ import (
 	"github.com/localhandoff/handoff/internal/wait"
 )
 
-// This file gives memory back after a burst of work. An idle Go process would keep its
+// This file gives memory back after a busy period. An idle Go process would keep its
 // garbage for minutes, and the pages of a mapped file for good.
 
 const (
-	burstBytes = 2 << 20
-	// A burst is over after a period with less than quietBytes of work.
+	// A busy period begins with this much work.
+	busyBytes = 2 << 20
+	// It is over after a quietPeriod with less than quietBytes of work.
 	quietPeriod = time.Second
 	quietBytes  = 64 << 10
 )
 
-// uncollected is the work of all stores' bursts since one last collected the heap.
+// uncollected is the work of all stores' busy periods since one last collected the heap.
 var uncollected atomic.Int64
 
 // NoteWork counts bytes that have passed through memory. The store counts those that it writes.
 func (s *Store[T, B]) NoteWork(bytes int) {
-	if s.work.Add(int64(bytes)) >= burstBytes {
-		s.burstBegan.Raise()
+	if s.work.Add(int64(bytes)) >= busyBytes {
+		s.becameBusy.Raise()
 	}
 }
 
-func (s *Store[T, B]) releaseAfterBursts(ctx context.Context) {
-	for s.burstBegan.Wait(ctx) {
-		if s.work.Load() < burstBytes || !s.awaitQuiet(ctx) {
-			continue
+func (s *Store[T, B]) releaseWhenQuiet(ctx context.Context) {
+	for s.becameBusy.Wait(ctx) {
+		if s.work.Load() < busyBytes {
+			continue // the signal is from the period before
+		}
+		if !s.awaitQuiet(ctx) {
+			return
 		}
 		s.db.ReleaseMemory()
 		collectAfter(s.work.Swap(0))

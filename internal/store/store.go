@@ -36,10 +36,10 @@ func CheckRetention(setting time.Duration) (time.Duration, error) {
 
 // Options describe a [Store]. All are needed.
 type Options[T Tx, B Batch[T]] struct {
-	NewBatch  func(*Transaction[T]) B
-	Retention time.Duration // from [CheckRetention]
-	Now       func() time.Time
-	Log       *slog.Logger
+	BeginBatch func(*Transaction[T]) B
+	Retention  time.Duration // from [CheckRetention]
+	Now        func() time.Time
+	Log        *slog.Logger
 }
 
 // A Store is an open inbox or outbox. It is safe for concurrent use.
@@ -66,7 +66,7 @@ type Store[T Tx, B Batch[T]] struct {
 	endChores context.CancelFunc
 
 	work       atomic.Int64 // bytes, since memory was last given back
-	burstBegan wait.Signal
+	becameBusy wait.Signal
 }
 
 // New takes over a database, and closes it if it fails. Call [Store.Start] to begin pruning.
@@ -77,7 +77,7 @@ func New[T Tx, B Batch[T]](ctx context.Context, db Database[T], options Options[
 		committerEnded: make(chan struct{}),
 		choresDue:      wait.NewSignal(),
 		endChores:      func() {},
-		burstBegan:     wait.NewSignal(),
+		becameBusy:     wait.NewSignal(),
 	}
 	s.running, s.stop = context.WithCancelCause(context.Background())
 	s.queue.arrived.L = &s.queue.mu
@@ -132,7 +132,7 @@ func (s *Store[T, B]) Borrow(native any, fn func(B) error) error {
 	return s.stopOnFailure(s.db.Borrow(native, func(tx T) error {
 		transaction := s.begin(tx)
 		transaction.Borrowed = true
-		batch := s.options.NewBatch(transaction)
+		batch := s.options.BeginBatch(transaction)
 		if err := fn(batch); err != nil {
 			return err
 		}

@@ -24,18 +24,18 @@ func (q *queue[B]) choose() *job[B] {
 	if !mayPass {
 		return oldest
 	}
-	place := 0
+	index := 0
 	for i, j := range q.waiting {
-		if j.likelyTurn() < q.waiting[place].likelyTurn() {
-			place = i
+		if j.likelyTurn() < q.waiting[index].likelyTurn() {
+			index = i
 		}
 	}
-	shortest := q.waiting[place]
+	shortest := q.waiting[index]
 	if shortest.likelyTurn()*passIfShorterBy > oldest.likelyTurn() {
 		return oldest
 	}
 	shortest.passed = true
-	copy(q.waiting[1:], q.waiting[:place])
+	copy(q.waiting[1:], q.waiting[:index])
 	q.waiting[0] = shortest
 	return shortest
 }

@@ -58,10 +58,10 @@ func openStore(t *testing.T, o Options) *testStore {
 	database, err := OpenInbox(t.Context(), o, "test")
 	testenv.Must(t, err)
 	s, err := store.New(t.Context(), database, store.Options[store.InboxTx, testBatch]{
-		NewBatch:  func(transaction *store.Transaction[store.InboxTx]) testBatch { return testBatch{transaction} },
-		Retention: 24 * time.Hour,
-		Now:       o.Now,
-		Log:       o.Log,
+		BeginBatch: func(transaction *store.Transaction[store.InboxTx]) testBatch { return testBatch{transaction} },
+		Retention:  24 * time.Hour,
+		Now:        o.Now,
+		Log:        o.Log,
 	})
 	testenv.Must(t, err)
 	t.Cleanup(func() {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	queueTable  = firstOwnTable + iota // pending operations; see queue.go
-	heldTable                          // by stamp: finished operations of which the app has not been told
+	queueTable  = firstOwnTable + iota // unsettled operations; see queue.go
+	heldTable                          // by stamp: settled operations of which the app has not been told
 	cancelTable                        // by stamp: requests to cancel
 )
 
@@ -39,13 +39,21 @@ var stateKey = []byte("state")
 func (t outboxTx) State() rules.State {
 	f := t.rows(metaTable).need(stateKey)
 	s := rules.State{
-		Identity: rules.OutboxID(f.fixed(16)),
-		Last:     f.uint(), Settled: f.uint(), Floor: f.uint(), Dropped: f.uint(), Lost: f.uint(),
-		Enqueued: f.uint(), Finished: f.uint(), Bytes: f.uint(), Refused: f.uint(),
-		LostUntold: f.bool(), Watched: f.bool(),
+		Identity:        rules.OutboxID(f.fixed(16)),
+		Last:            f.uint(),
+		Settled:         f.uint(),
+		Floor:           f.uint(),
+		Dropped:         f.uint(),
+		Lost:            f.uint(),
+		EnqueuedCount:   f.uint(),
+		SettledCount:    f.uint(),
+		Bytes:           f.uint(),
+		Refused:         f.uint(),
+		LostUntold:      f.bool(),
+		ExpectsOnResult: f.bool(),
 	}
 	if f.more() {
-		s.Unseen = rules.Tally{Count: f.uint(), Bytes: f.uint()}
+		s.HeldForOnResult = rules.Tally{Count: f.uint(), Bytes: f.uint()}
 	}
 	return s
 }
@@ -53,11 +61,11 @@ func (t outboxTx) State() rules.State {
 func (t outboxTx) PutState(s rules.State) {
 	row := append(t.buffer(128), s.Identity[:]...)
 	row = appendUints(row, s.Last, s.Settled, s.Floor, s.Dropped, s.Lost)
-	row = appendUints(row, s.Enqueued, s.Finished, s.Bytes, s.Refused)
+	row = appendUints(row, s.EnqueuedCount, s.SettledCount, s.Bytes, s.Refused)
 	row = appendBool(row, s.LostUntold)
-	row = appendBool(row, s.Watched)
-	if s.Unseen.Count > 0 {
-		row = appendUints(row, s.Unseen.Count, s.Unseen.Bytes)
+	row = appendBool(row, s.ExpectsOnResult)
+	if s.HeldForOnResult.Count > 0 {
+		row = appendUints(row, s.HeldForOnResult.Count, s.HeldForOnResult.Bytes)
 	}
 	t.rows(metaTable).put(stateKey, row)
 }
@@ -153,7 +161,7 @@ func (t outboxTx) Append(ops []*rules.Operation) {
 
 func (t outboxTx) Cancel(stamp uint64) { t.rows(cancelTable).put(stampKey(stamp), nil) }
 
-func (t outboxTx) Finish(op *rules.Operation, age uint64, hold bool) {
+func (t outboxTx) Settle(op *rules.Operation, age uint64, hold bool) {
 	entry := t.need(op.ID)
 	entry.Result = op.Result
 	entry.Age = age
@@ -181,7 +189,7 @@ func (t outboxTx) Held(after uint64) iter.Seq[*rules.Operation] {
 	}
 }
 
-func (t outboxTx) Release(id string) {
+func (t outboxTx) ReleasePayload(id string) {
 	entry := t.need(id)
 	entry.Held = false
 	t.putEntry(id, &entry)

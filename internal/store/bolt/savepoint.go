@@ -41,7 +41,7 @@ func (t inboxTx) Savepoint() {
 	t.undo = undoLog{open: true, steps: t.undo.steps[:0], changes: t.changes}
 }
 
-func (t inboxTx) Release() { t.undo.open = false }
+func (t inboxTx) ReleaseSavepoint() { t.undo.open = false }
 
 func (t inboxTx) RollBack() {
 	t.undo.open = false

@@ -107,7 +107,7 @@ func TestAWelcomeWaitsForNoWriterAndAbandonedConnectionsGo(t *testing.T) {
 	w.WantJournal(r, "first", "second")
 }
 
-// S13: a sender calls back what it has sent by hanging up.
+// S13: a sender withdraws what it has sent by hanging up.
 func TestWhatWaitsBehindAnExternalCallIsNotDecidedAfterAHangUp(t *testing.T) {
 	w := rig.New(t)
 	r := w.Receiver()
@@ -133,7 +133,7 @@ func TestWhatWaitsForTheLockCanBeCalledBack(t *testing.T) {
 	s := w.Sender()
 	head := w.Enqueue(s, "cancelled")
 	w.Enqueue(s, "kept")
-	p, sent := w.Connect(rig.Hello(1, 0)), rig.Op("sent", "called back", 1, 0)
+	p, sent := w.Connect(rig.Hello(1, 0)), rig.Op("sent", "withdrawn", 1, 0)
 	p.Send(sent)
 	file := w.Drop(rig.Hello(2, 0), rig.Op("dropped", "withdrawn", 1, 0))
 	w.Must(w.Dial().Close())
@@ -141,7 +141,7 @@ func TestWhatWaitsForTheLockCanBeCalledBack(t *testing.T) {
 	w.Must(s.Cancel(w.Ctx, head.ID()))
 	noticeHangUp()
 
-	// These two are called back at the last moment.
+	// These two are withdrawn at the last moment.
 	w.Must(errors.Join(p.Close(), w.Endpoint().RemoveDrops(file)))
 	gate.Open()
 	w.WantRejection(rig.ErrOf(head.Wait(w.Ctx)), handoff.CodeCancelled)

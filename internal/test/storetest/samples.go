@@ -127,9 +127,9 @@ const (
 // finish stores the results of the oldest pending operations, as a sender with an OnResult does.
 func finish(tx store.OutboxTx, held bool, ops ...*rules.Operation) {
 	state := tx.State()
-	state.Watch()
+	state.ExpectOnResult()
 	for _, op := range ops {
-		tx.Finish(op, finishAge, state.Finish(op, !held, true))
+		tx.Settle(op, finishAge, state.Settle(op, !held, true))
 	}
 	tx.PutState(state)
 }
@@ -137,7 +137,7 @@ func finish(tx store.OutboxTx, held bool, ops ...*rules.Operation) {
 // release lets go of a held operation, as a sender does.
 func release(tx store.OutboxTx, op *rules.Operation) {
 	state := tx.State()
-	state.Release(op.Result)
-	tx.Release(op.ID)
+	state.ReleasePayload(op.Result)
+	tx.ReleasePayload(op.ID)
 	tx.PutState(state)
 }

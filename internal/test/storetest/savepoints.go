@@ -28,7 +28,7 @@ func (in inbox) RollBackUndoesOnlyWhatFollowsTheLatestSavepoint() {
 		func(tx store.InboxTx) {
 			tx.Savepoint()
 			tx.PutVersion("released", 1)
-			tx.Release()
+			tx.ReleaseSavepoint()
 			addRecord(tx, "between", nil)
 
 			tx.Savepoint()
@@ -52,7 +52,7 @@ func (in inbox) ReleasedWritesAreStillRolledBackWithTheTransaction() {
 	in.writeAndRollBack(func(tx store.InboxTx) {
 		tx.Savepoint()
 		tx.PutVersion("resource", 1)
-		tx.Release()
+		tx.ReleaseSavepoint()
 	})
 	in.checkStored(func(tx store.InboxTx) { equal(in.t, "the version", tx.Version("resource"), 0) })
 }
@@ -64,7 +64,7 @@ func (in inbox) ReleaseKeepsWritesToBuckets() {
 			tx.Savepoint()
 			in.put(tx.Bucket(bucketName), "added", "2")
 			in.noError(tx.Bucket(bucketName).Delete([]byte("deleted")))
-			tx.Release()
+			tx.ReleaseSavepoint()
 		},
 		in.bucketHolds("added", "2"))
 }

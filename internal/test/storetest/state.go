@@ -53,13 +53,13 @@ func (o outbox) AStateComesBackAsItWas() {
 	for _, want := range []rules.State{
 		{
 			Identity: rules.OutboxID(noise(16)), Last: 1, Settled: 2, Floor: 3, Dropped: 4,
-			Enqueued: 5, Finished: 6, Bytes: 7, Refused: 8, Lost: 9, LostUntold: true,
-			Unseen: rules.Tally{Count: 10, Bytes: 11},
+			EnqueuedCount: 5, SettledCount: 6, Bytes: 7, Refused: 8, Lost: 9, LostUntold: true,
+			HeldForOnResult: rules.Tally{Count: 10, Bytes: 11},
 		},
 		{
 			Identity: rules.OutboxID{1}, Last: most, Settled: most, Floor: most, Dropped: most,
-			Enqueued: most, Finished: most, Bytes: most, Refused: most, Lost: most, Watched: true,
-			Unseen: rules.Tally{Count: most, Bytes: most},
+			EnqueuedCount: most, SettledCount: most, Bytes: most, Refused: most, Lost: most, ExpectsOnResult: true,
+			HeldForOnResult: rules.Tally{Count: most, Bytes: most},
 		},
 		{Identity: rules.OutboxID{1}},
 	} {

@@ -3,9 +3,12 @@ package rules
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/localhandoff/handoff/wire"
 )
+
+// This file says which messages each side takes, at which point of a connection.
 
 // maxLast is the highest welcome.last that leaves a sender enough stamps (S7).
 const maxLast = maxClock + maxClock/2
@@ -13,10 +16,41 @@ const maxLast = maxClock + maxClock/2
 // ErrBusy means that the receiver has closed the connection to make room for another (F10).
 var ErrBusy = errors.New(wire.Busy)
 
-// Hello opens a connection or a drop file (S5, S11).
-func (s *State) Hello(from, to string) *wire.Hello {
-	identity := s.Identity
-	return &wire.Hello{Versions: []uint64{wire.Version}, From: from, To: to, Outbox: identity[:], Settled: s.Settled}
+// CheckHello returns the first message of a connection or drop file, if it is a
+// hello that the receiver called name can take (M3, M4, V1).
+func CheckHello(name string, first wire.Message) (*wire.Hello, error) {
+	hello, isHello := first.(*wire.Hello)
+	switch {
+	case !isHello:
+		return nil, wire.Errorf(wire.BadMessage, "the first message must be hello, not %s", first.Type())
+	case !slices.Contains(hello.Versions, wire.Version):
+		return nil, wire.Errorf(wire.UnsupportedVersion, "%s speaks only version %d", name, wire.Version)
+	case hello.To != name:
+		return nil, wire.Errorf(wire.WrongReceiver, "this is %s, not %s", name, hello.To)
+	}
+	return hello, nil
+}
+
+// CheckRequest reports why a message that follows hello must be refused (M4, P2).
+// hasOutbox says whether the hello named one, and marks are that outbox's.
+func CheckRequest(request wire.Message, hasOutbox bool, marks Marks) error {
+	switch request := request.(type) {
+	case *wire.Op:
+		if request.Stamp != 0 && !hasOutbox {
+			return wire.Errorf(wire.BadMessage, "a stamp needs an outbox in hello")
+		}
+	case *wire.Settle:
+		if !hasOutbox {
+			return wire.Errorf(wire.BadMessage, "settle needs an outbox in hello")
+		}
+		if request.UpTo > marks.Last {
+			return wire.Errorf(wire.BadSettle, "cannot settle up to %d: the last stamp answered is %d", request.UpTo, marks.Last)
+		}
+	case *wire.Lookup:
+	default:
+		return unexpected("sender", "receiver", request)
+	}
+	return nil
 }
 
 // CheckWelcome returns a connection's first message, if it is a welcome from the
@@ -34,20 +68,6 @@ func CheckWelcome(name string, first wire.Message) (*wire.Welcome, error) {
 		return nil, wire.Errorf(wire.BadMessage, "no sender can have reached the stamp %d", welcome.Last)
 	}
 	return welcome, nil
-}
-
-// Welcome takes in what the receiver knows of the outbox (S7, S12). It reports a
-// loss of which the outbox had not heard.
-func (s *State) Welcome(welcome *wire.Welcome) (loss bool) {
-	if welcome.Last > s.Last {
-		s.Floor = max(s.Floor, welcome.Last)
-	}
-	if welcome.Lost <= s.Lost {
-		return false
-	}
-	s.Lost = welcome.Lost
-	s.LostUntold = true
-	return true
 }
 
 // CheckResult returns a message that follows welcome, if it is a result (M7).
