@@ -73,15 +73,16 @@ func (d *fileDeaths) begin(f endpoint.DropFile) (*attempt, error) {
 	if a.deaths >= maxDeaths {
 		return nil, errKeepsDying
 	}
-	a.lock()
-	d.set(f, a.deaths+1)
+	a.start()
 	return a, nil
 }
 
-func (a *attempt) lock() {
+// start counts the attempt only once it has the lock, since a death before that is another file's.
+func (a *attempt) start() {
 	if a.deaths > 0 {
 		a.counts.oneAtATime.Lock()
 	}
+	a.counts.set(a.file, a.deaths+1)
 }
 
 func (a *attempt) unlock() {
@@ -90,12 +91,17 @@ func (a *attempt) unlock() {
 	}
 }
 
-// whileUnlocked lets other files go on during an external handler's call. A death
-// meanwhile is in that handler, so [fileDeaths.open] takes it off the count.
+// whileUnlocked lets other files go on during an external handler's call. The attempt
+// stays counted for that time, since [fileDeaths.open] takes off a death in a handler.
 func (a *attempt) whileUnlocked(call func()) {
+	if a.deaths == 0 {
+		call()
+		return
+	}
 	a.unlock()
 	call()
-	a.lock()
+	a.counts.set(a.file, a.deaths)
+	a.start()
 }
 
 // forgetDeaths follows an operation of the file's that has got through.

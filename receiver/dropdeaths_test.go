@@ -9,7 +9,7 @@ import (
 )
 
 // D9, R17
-func TestOnlyADeathOutsideHandlersChangesAFilesCount(t *testing.T) {
+func TestAFileIsChargedOnlyWithItsOwnDeathsOutsideHandlers(t *testing.T) {
 	folder, err := endpoint.New(t.TempDir(), "test.to")
 	testenv.Must(t, err)
 	file, err := folder.PublishDrop(rules.OutboxID{1}, 1, []byte("content"))
@@ -36,4 +36,18 @@ func TestOnlyADeathOutsideHandlersChangesAFilesCount(t *testing.T) {
 			t.Fatalf("a death in an external handler has made the count %d", got)
 		}
 	})
+
+	// Another file takes its turn during the call, and has not finished when that returns.
+	deaths = launch(true)
+	waiting, returned := begin(deaths), make(chan struct{})
+	go func() {
+		defer close(returned)
+		waiting.whileUnlocked(deaths.oneAtATime.Lock)
+	}()
+	testenv.Eventually(t, "the other file's death would not be counted", func() bool { return deaths.count(file) == 2 })
+	deaths.oneAtATime.Unlock()
+	<-returned
+	if got := deaths.count(file); got != 3 {
+		t.Fatalf("once the attempt goes on, its own death would make the count %d", got)
+	}
 }

@@ -9,7 +9,9 @@ import (
 
 // This file gathers the [rules.Facts] of an operation. No other sets them.
 
-// factsOf returns the facts that need no transaction. The marks are those of the last one.
+// factsOf returns the facts that need no transaction; the marks are those of the last one.
+// They are all that [rules.WouldDecode] gets. It is called both before the write lock is taken
+// and under it, with no guard, so it must not wait or run the app's code.
 func (s *stream) factsOf(r *request) rules.Facts {
 	in := s.inbox
 	facts := rules.Facts{

@@ -28,10 +28,10 @@ type source interface {
 // transactions as it can. Its owner ranges over [stream.answer] for each burst, and
 // at last calls [stream.end].
 type stream struct {
-	inbox    *inbox
-	source   source
-	handlers map[string]*handler
-	writer   *store.Writer[store.InboxTx, *batch]
+	inbox     *inbox
+	source    source
+	handlers  map[string]*handler
+	contender *store.Contender[store.InboxTx, *batch]
 
 	// The sender.
 	from      string
@@ -57,11 +57,11 @@ func (r *Receiver) newStream(source source, from string) *stream {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return &stream{
-		inbox:    r.inbox,
-		source:   source,
-		handlers: r.handlers,
-		writer:   r.inbox.store.NewWriter(),
-		from:     from,
+		inbox:     r.inbox,
+		source:    source,
+		handlers:  r.handlers,
+		contender: r.inbox.store.NewContender(),
+		from:      from,
 	}
 }
 
@@ -99,7 +99,7 @@ func (s *stream) step(ctx context.Context) (answers []wire.Result, err error) {
 		s.queue[0].stage = waiting
 		s.decode([]*request{&s.queue[0]})
 	case needsOwnCommit:
-		return s.transact(ctx, s.writer.WriteAlone, s.queue[:1])
+		return s.transact(ctx, s.contender.WriteAlone, s.queue[:1])
 	case callDue:
 		s.source.awaitExternal(s.callExternal)
 	}
@@ -107,10 +107,10 @@ func (s *stream) step(ctx context.Context) (answers []wire.Result, err error) {
 		ctx = context.WithoutCancel(ctx) // the handler has had its effect
 	}
 	s.decodeAhead(ctx)
-	return s.transact(ctx, s.writer.Write, s.queue)
+	return s.transact(ctx, s.contender.Write, s.queue)
 }
 
-// A writeFunc is a method of the stream's writer.
+// A writeFunc is a method of the stream's contender.
 type writeFunc func(ctx context.Context, withdraw <-chan struct{}, job func(*batch) error) error
 
 // withdrawal returns nil if the first request must be stored though its sender has gone.

@@ -187,7 +187,7 @@ func (b *batch) cancel(stamp uint64) {
 	b.changes.Cancelled = append(b.changes.Cancelled, stamp)
 }
 
-// Prune removes operations that finished long ago, unless the app has yet to be told of them.
+// Prune removes operations that were settled long ago, except those that [rules.Entry.Prunable] keeps for the app.
 func (b *batch) Prune(cursor []byte, limit int, cutoff uint64) (next []byte, removed int) {
 	var prunable []string
 	next = b.Tx.ScanEntries(cursor, limit, func(id string, entry *rules.Entry) {

@@ -124,7 +124,7 @@ func (c *callbacks) offerAnswers(ctx context.Context) (stored bool, err error) {
 	})
 	if failed != nil {
 		c.noneHeld = false
-		c.outbox.tracker.askToSettle(time.Now())
+		c.outbox.tracker.runSettlerBy(time.Now())
 	}
 	return failed == nil, err
 }
@@ -133,7 +133,7 @@ func (c *callbacks) offerAnswers(ctx context.Context) (stored bool, err error) {
 func (c *callbacks) catchUp(ctx context.Context) error {
 	tracker := c.outbox.tracker
 	if time.Now().Before(c.retryAt) {
-		tracker.askToSettle(c.retryAt)
+		tracker.runSettlerBy(c.retryAt)
 		return nil
 	}
 	lostFailed, err := c.offerLoss(ctx)
@@ -146,7 +146,7 @@ func (c *callbacks) catchUp(ctx context.Context) error {
 	}
 	if lostFailed || resultFailed {
 		c.retryAt = time.Now().Add(c.backoff.Next())
-		tracker.askToSettle(c.retryAt)
+		tracker.runSettlerBy(c.retryAt)
 		return nil
 	}
 	c.backoff.Reset()

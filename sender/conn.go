@@ -56,7 +56,7 @@ func (c *connection) greet(ctx context.Context, hello *wire.Hello) error {
 	}
 	if loss {
 		o.log.Warn("the receiver has lost operations that it had answered", "to", o.to)
-		o.tracker.askToSettle(time.Now())
+		o.tracker.runSettlerBy(time.Now())
 	}
 	o.tracker.connected(welcome)
 	return nil

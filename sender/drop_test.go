@@ -183,15 +183,18 @@ func TestACancelledOperationDoesNotRunFromADropFile(t *testing.T) {
 	w.WantRejection(entryOf(w, s, "b").Err, handoff.CodeCancelled)
 }
 
-// D2
 // D5, D8: the receiver runs such a file up to its first bad frame, and then sets it aside.
 func TestAMalformedFileWithARightChecksumStopsNeitherCancelNorClose(t *testing.T) {
 	for name, c := range map[string]struct {
 		spoil       func(data []byte) []byte
 		holdsTheOne bool
 	}{
-		"cut in hello":              {func(data []byte) []byte { return data[:10] }, false},
-		"cut in a later operation":  {func(data []byte) []byte { return data[:len(data)-3] }, true},
+		"cut in hello":             {func(data []byte) []byte { return data[:10] }, false},
+		"cut in a later operation": {func(data []byte) []byte { return data[:len(data)-3] }, true},
+		"going on after a second hello": {func(data []byte) []byte {
+			data, _ = wire.Append(data, rig.Hello(9, 0), rig.Op("intruder", "intruder", 0, 0))
+			return data
+		}, true},
 		"ending in a frame of junk": {func(data []byte) []byte { return append(data, 0, 0, 0, 1, 0xff) }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -214,6 +217,7 @@ func TestAMalformedFileWithARightChecksumStopsNeitherCancelNorClose(t *testing.T
 	}
 }
 
+// D2
 func TestABacklogIsSplitOverFiles(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t)

@@ -113,38 +113,45 @@ func willNotRun(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, handoff.ErrDamaged)
 }
 
-// isEndOfFrames reports whether reading a file has stopped at its end, or at a frame
-// that a receiver would stop at too (D8).
-func isEndOfFrames(err error) bool {
-	_, malformed := errors.AsType[*wire.Error](err)
-	return malformed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
 // read returns what a receiver could run from a file, which is at least one operation.
-func (d *dropper) read(note rules.DropNote) (hello *wire.Hello, ops []*wire.Op, err error) {
+func (d *dropper) read(note rules.DropNote) (*wire.Hello, []*wire.Op, error) {
 	file, err := d.endpoint.OpenDrop(endpoint.DropFile{Name: note.Name})
 	if err != nil {
 		return nil, nil, err
 	}
 	defer file.Close()
-	in := wire.NewReader(file)
-	for {
-		message, err := in.Read(wire.MaxFrame)
-		if isEndOfFrames(err) {
-			break
-		}
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", note.Name, err)
-		}
-		switch message := message.(type) {
-		case *wire.Hello:
-			hello = message
-		case *wire.Op:
-			ops = append(ops, message)
-		}
-	}
-	if hello == nil || len(ops) == 0 {
+	hello, ops, err := readRunnable(wire.NewReader(file))
+	_, malformed := errors.AsType[*wire.Error](err)
+	endedEarly := errors.Is(err, io.ErrUnexpectedEOF)
+	switch {
+	case err != nil && !malformed && !endedEarly:
+		return nil, nil, fmt.Errorf("%s: %w", note.Name, err)
+	case len(ops) == 0:
 		return nil, nil, fmt.Errorf("%s is %w: it lacks hello, or holds no operation", note.Name, handoff.ErrDamaged)
 	}
 	return hello, ops, nil
+}
+
+// readRunnable stops where a receiver would: at a frame that is bad or out of place (D8).
+// What came before that is valid even with an error.
+func readRunnable(in *wire.Reader) (hello *wire.Hello, ops []*wire.Op, err error) {
+	for {
+		message, err := in.Read(wire.MaxFrame)
+		if errors.Is(err, io.EOF) {
+			return hello, ops, nil
+		}
+		if err != nil {
+			return hello, ops, err
+		}
+		greeting, isHello := message.(*wire.Hello)
+		op, isOp := message.(*wire.Op)
+		switch {
+		case isHello && hello == nil:
+			hello = greeting
+		case isOp && hello != nil:
+			ops = append(ops, op)
+		default:
+			return hello, ops, nil
+		}
+	}
 }

@@ -80,6 +80,9 @@ func (s *Sender) Pending() iter.Seq2[Entry, error] {
 // Refused yields the operations that were not accepted and of which the app has
 // not been told, oldest first, with their payloads. They stay until [Op.Wait] or
 // [Config.OnResult] has given their answers, or until [Sender.Dismiss].
+//
+// One whose Err is [handoff.ErrForgotten] may have had its effect, so look at that
+// before you enqueue its payload again.
 func (s *Sender) Refused() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		answered, told := s.outbox.tracker.answered()
@@ -139,7 +142,8 @@ func readHeld(tx store.OutboxTx, after uint64, limit int) (page []*rules.Operati
 }
 
 // Dismiss takes a finished operation off the list that [Sender.Refused] gives,
-// and lets go of its payload. For a pending one it returns [handoff.ErrPending].
+// and lets go of its payload. If [Config.OnResult] has yet to get its answer, of
+// any sort, it never will. For a pending operation it returns [handoff.ErrPending].
 func (s *Sender) Dismiss(ctx context.Context, id handoff.ID) error {
 	if err := s.settler.settle(ctx); err != nil {
 		return err

@@ -60,6 +60,7 @@ type Config struct {
 	// returns an error or panics, they are undone and the answer is offered again.
 	// Later answers wait behind it without limit, so return nil for a refusal too.
 	// It may be called again for an answer whose transaction was not committed.
+	// Answers that a program with no OnResult takes are kept for it, for the retention period.
 	OnResult func(tx *Tx, entry Entry) error
 	// OnLost is called in the same way when the receiver turns out to have lost
 	// operations that it had answered, because its store was wiped or restored

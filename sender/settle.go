@@ -26,11 +26,11 @@ type settler struct {
 
 func (s *settler) run(ctx context.Context) {
 	tracker := s.outbox.tracker
-	tracker.askToSettle(time.Now()) // earlier runs may have left something for the callbacks
+	tracker.runSettlerBy(time.Now()) // earlier runs may have left something for the callbacks
 	var backoff wait.Backoff
 	var alarm wait.Alarm
 	for ctx.Err() == nil {
-		now, later := tracker.isTimeToSettle()
+		now, later := tracker.isSettlerDue()
 		if !now {
 			alarm.Wait(ctx, tracker.wakeSettler, later)
 			continue
@@ -45,7 +45,7 @@ func (s *settler) run(ctx context.Context) {
 		}
 		s.outbox.warn(ctx, "cannot store answers", err)
 		wait.Sleep(ctx, backoff.Next())
-		tracker.askToSettle(time.Now())
+		tracker.runSettlerBy(time.Now())
 	}
 }
 
@@ -53,7 +53,7 @@ func (s *settler) run(ctx context.Context) {
 // itself, as when another of its OnCommit functions panics first.
 func (s *settler) expectAppCommit() {
 	if !s.appHasEnqueued.Swap(true) {
-		s.outbox.tracker.askToSettle(time.Now().Add(checkAppCommitAfter))
+		s.outbox.tracker.runSettlerBy(time.Now().Add(checkAppCommitAfter))
 	}
 }
 

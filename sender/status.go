@@ -29,7 +29,7 @@ type Status struct {
 	HeadErr error
 
 	// Lost says that the receiver has lost operations that it had answered, and
-	// that [Config.OnLost] has yet to deal with that.
+	// that [Config.OnLost] has yet to deal with that. Without an OnLost it stays true.
 	Lost bool
 	// CallbackErr is why [Config.OnResult] or [Config.OnLost] last failed, until it succeeds.
 	CallbackErr error

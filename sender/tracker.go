@@ -28,7 +28,7 @@ type tracker struct {
 	ended       error // why no more answers will come
 	freed       int   // bytes that have left the window since the store was last tidied
 
-	settleBy      time.Time // when the settler has work other than storing answers
+	settlerDueBy  time.Time // when the settler has work other than storing answers
 	settlerWakeAt time.Time // when it will next look, unless it is woken
 
 	wakeWriter  wait.Signal
@@ -62,7 +62,7 @@ func newTracker(stored rules.State, to string, hasOnResult bool) *tracker {
 
 // changed ends each event, with the lock held.
 func (t *tracker) changed() {
-	if due := t.settleDue(); isSooner(due, t.settlerWakeAt) {
+	if due := t.settlerDue(); isSooner(due, t.settlerWakeAt) {
 		t.settlerWakeAt = due
 		t.wakeSettler.Raise()
 	}
@@ -257,27 +257,27 @@ func (t *tracker) hasAnswersToStore() bool {
 	return !t.window.StoreAt().IsZero()
 }
 
-// askToSettle has the settler run at that time, or before.
-func (t *tracker) askToSettle(by time.Time) {
+// runSettlerBy has the settler run at that time, or before, for work other than storing answers.
+func (t *tracker) runSettlerBy(by time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.changed()
-	t.settleBy = earliest(t.settleBy, by)
+	t.settlerDueBy = earliest(t.settlerDueBy, by)
 }
 
-func (t *tracker) settleDue() time.Time { return earliest(t.window.StoreAt(), t.settleBy) }
+func (t *tracker) settlerDue() time.Time { return earliest(t.window.StoreAt(), t.settlerDueBy) }
 
-// isTimeToSettle reports whether the settler should run now. If not, it returns when
+// isSettlerDue reports whether the settler should run now. If not, it returns when
 // that is due, or the zero time. The settler is woken if it becomes due sooner.
-func (t *tracker) isTimeToSettle() (now bool, later time.Time) {
+func (t *tracker) isSettlerDue() (now bool, later time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	due := t.settleDue()
+	due := t.settlerDue()
 	t.settlerWakeAt = due
 	if due.IsZero() || time.Now().Before(due) {
 		return false, due
 	}
-	t.settleBy = time.Time{}
+	t.settlerDueBy = time.Time{}
 	return true, time.Time{}
 }
 

@@ -79,7 +79,7 @@ func Conclude(f *Facts, v Verdict) Decision {
 		return f.accept(v.Body)
 	case v.Ending == AskedRetry: // R9
 		return f.putOff(retry(v.Wait, v.Message))
-	case f.ShuttingDown: // R9
+	case f.ShuttingDown: // R9: any error, even a rejection, may come from the handler's ended context
 		return f.answer(retry(0, ShuttingDown))
 	case v.Ending == Rejected: // R8
 		return f.storeResult(rejected(v.Code, v.Message))

@@ -14,15 +14,15 @@ func Decide(f *Facts) Decision {
 	record := &f.Record
 	sameContent := record.Fingerprint == f.Fingerprint
 	switch {
-	case f.Running: // R1
+	case f.Running: // R1: only the call that is running can say
 		return f.answer(wire.Result{Status: wire.InProgress})
-	case f.Op.After > f.Marks.Last: // R2
+	case f.Op.After > f.Marks.Last: // R2: the operation before it has no final answer
 		return f.answer(wire.Result{Status: wire.Blocked})
-	case f.stampUpTo(f.Marks.Pruned) && !record.lists(f.origin()): // R3
+	case f.stampUpTo(f.Marks.Pruned) && !record.lists(f.origin()): // R3: it may have run, and its record is gone
 		return f.answer(wire.Result{Status: wire.Forgotten})
-	case record.HasResult() && sameContent: // R4
+	case record.HasResult() && sameContent: // R4: a repeat
 		return f.answerFromRecord(record.replay())
-	case (record.HasResult() || record.hasStart()) && !sameContent: // R4, X3
+	case (record.HasResult() || record.hasStart()) && !sameContent: // R4, X3: the ID is taken
 		return f.answerFromRecord(wire.Result{Status: wire.Mismatch})
 	}
 	if refusal, notice, found := f.refusalBeforeDecoding(); found { // R5

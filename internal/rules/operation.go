@@ -1,6 +1,8 @@
 package rules
 
-import "github.com/localhandoff/handoff/wire"
+import (
+	"github.com/localhandoff/handoff/wire"
+)
 
 // This file has an outbox's operations, singly and in runs.
 
@@ -44,8 +46,9 @@ type Entry struct {
 	Held   bool         // the payload is kept, because the app has yet to be told the answer
 }
 
-// Prunable reports whether the entry finished before the cutoff, and the app need
-// not be told of it. An accepted operation is held only for an OnResult.
+// Prunable reports whether the entry was settled before the cutoff, and this program
+// need not be told of it. So an answer that is held for another program's OnResult
+// lasts for the retention period, and a refusal until someone has been told.
 func (e *Entry) Prunable(cutoff uint64, hasOnResult bool) bool {
 	if e.Result == nil || e.Age >= cutoff {
 		return false

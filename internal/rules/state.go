@@ -12,7 +12,7 @@ type State struct {
 	Identity OutboxID
 	Last     uint64 // the newest stamp
 	Settled  uint64 // the newest stamp whose answer is stored
-	Floor    uint64 // the receiver's last, if that was ever above ours
+	Floor    uint64 // new stamps are above it; set when a restored outbox finds the receiver ahead
 	Dropped  uint64 // the newest stamp that has been put in a drop file
 
 	EnqueuedCount, SettledCount uint64 // counts since the outbox was made
@@ -32,7 +32,7 @@ type State struct {
 // Unsettled returns the operations that have no stored answer.
 func (s *State) Unsettled() Tally { return Tally{s.EnqueuedCount - s.SettledCount, s.Bytes} }
 
-// Enqueue gives a new operation its place (S7, S8).
+// Enqueue gives a new operation its stamp (S7, S8).
 func (s *State) Enqueue(op *Operation, now time.Time) {
 	op.After = s.Last
 	op.Stamp = NextStamp(max(s.Last, s.Floor), now)

@@ -31,9 +31,10 @@ const (
 // One that is Settled is in the ledger until it is pruned. Its payload is held until the
 // app has been told the answer, if that is a refusal or the app has an OnResult:
 //
-//	                               Wait, OnResult or Dismiss
-//	Settled ─┬─► held, with payload ───────────────────────► ledger only ──► pruned
-//	         └─────────────────────────────────────────────────┘
+//	Settled ─┬─► held ── Wait, OnResult or Dismiss ──► ledger only ──► pruned
+//	         └───────────────────────────────────────────┘
+//
+// A program with no OnResult also prunes held operations that were accepted ([Entry.Prunable]).
 type Place int
 
 // The places, from the oldest stamps to the newest. In each of them the operation is

@@ -16,9 +16,10 @@ const (
 
 // unstored is what the window knows and the outbox has yet to store.
 type unstored struct {
-	since       time.Time // when the wait of the oldest such thing began; zero if there is none
-	answerBytes int       // in the answers of the Answered operations
-	urgent      bool      // some of those reach the app only when they are stored
+	since       time.Time   // when the wait of the oldest such thing began; zero if there is none
+	arrivals    []time.Time // of the answers of the Answered operations
+	answerBytes int         // in those
+	urgent      bool        // some of them reach the app only when they are stored
 
 	// told has the IDs, by stamp, of the refusals that Wait has returned. The next
 	// commit does not hold them, or releases them if they are held.
@@ -34,6 +35,7 @@ func (u *unstored) startWaiting(now time.Time) {
 func answerSize(op *Operation) int { return len(op.Result.Body) + len(op.Result.Message) }
 
 func (w *Window) noteAnswer(op *Operation, now time.Time) {
+	w.unstored.arrivals = append(w.unstored.arrivals, now)
 	w.unstored.answerBytes += answerSize(op)
 	w.unstored.startWaiting(now)
 }
@@ -50,11 +52,16 @@ func (w *Window) noteStored(settled []*Operation, told []uint64, now time.Time) 
 	for _, stamp := range told {
 		delete(u.told, stamp)
 	}
-	answersLeft := w.answered > len(settled)
+	u.arrivals = u.arrivals[len(settled):]
+	answersLeft := len(u.arrivals) > 0
 	u.urgent = u.urgent && answersLeft
-	u.since = time.Time{}
-	if answersLeft || len(u.told) > 0 {
+	switch {
+	case answersLeft:
+		u.since = u.arrivals[0]
+	case len(u.told) > 0:
 		u.since = now
+	default:
+		u.since = time.Time{}
 	}
 }
 

@@ -19,8 +19,10 @@ func TestS10AnswersAreStoredSoonAfterTheOldestCame(t *testing.T) {
 	s.accepts(1)
 	s.enqueue(0)
 	equal(t, "after a second answer, and a commit that took neither", s.StoreAt(), noon.Add(soon))
+	secondCame := s.now
+	s.pass(15 * time.Millisecond)
 	s.store(1)
-	equal(t, "after a commit that took one", s.StoreAt(), s.now.Add(soon))
+	equal(t, "after a slow commit that took one", s.StoreAt(), secondCame.Add(soon))
 	s.store(1)
 	equal(t, "with both stored", s.StoreAt(), time.Time{})
 }

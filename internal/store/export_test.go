@@ -16,5 +16,5 @@ func (s *Store[T, B]) Waiting() int {
 	return len(s.queue.waiting)
 }
 
-// SetUsualTurn comes before the writer's first job.
-func (w *Writer[T, B]) SetUsualTurn(turn time.Duration) { w.history.add(turn) }
+// SetUsualTurn comes before the contender's first job.
+func (c *Contender[T, B]) SetUsualTurn(turn time.Duration) { c.history.add(turn) }

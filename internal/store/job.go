@@ -27,7 +27,7 @@ type job[B any] struct {
 	fn    func(B) error
 	alone bool
 
-	// For a [Writer]'s:
+	// For a [Contender]'s:
 	history  *history
 	withdraw <-chan struct{}
 

@@ -48,14 +48,14 @@ func (j *job[B]) likelyTurn() time.Duration {
 	return j.history.usual
 }
 
-// A history is a writer's latest turns.
+// A history is a contender's latest turns.
 type history struct {
 	turns [4]time.Duration // the newest first
 	usual time.Duration
 }
 
 // add takes the second longest turn for the usual one. The longest may be chance, as when
-// the system ran another thread, and a busy writer's short jobs often alternate with long ones.
+// the system ran another thread, and a busy contender's short jobs often alternate with long ones.
 func (h *history) add(turn time.Duration) {
 	if h.usual == 0 {
 		h.turns[0] = turn // so the first counts twice

@@ -3,8 +3,10 @@
 // The files, from the top down:
 //
 //   - inbox.go and outbox.go are the typed transactions, with the layout of their rows.
-//   - packed.go, rows.go and table.go are the tables under those.
-//   - write.go and read.go run transactions, and verify.go finds damage.
+//     queue.go has an outbox's payloads, and layout.go the tables that a store has.
+//   - tx.go is the transaction under those, and packed.go, rows.go and table.go its tables.
+//   - write.go and read.go run transactions. After a commit, path.go makes sure that it
+//     went to the file at the store's path. verify.go finds damage.
 //   - file.go and lock.go have a file of the store's own, and share.go an app's database.
 package bolt
 

@@ -8,7 +8,10 @@ import (
 	"github.com/localhandoff/handoff/internal/store"
 )
 
-const resourceTable = firstOwnTable
+const (
+	resourceTable = firstOwnTable + iota
+	inboxTables   // their number, with those of every store
+)
 
 // OpenInbox opens the store of the receiver called name, and creates it if need be.
 func OpenInbox(ctx context.Context, options Options, name string) (store.Database[store.InboxTx], error) {
@@ -19,7 +22,7 @@ func OpenInbox(ctx context.Context, options Options, name string) (store.Databas
 	return typed[store.InboxTx]{d, func(t *tx) store.InboxTx { return inboxTx{t} }}, nil
 }
 
-// An inboxTx is a [store.InboxTx]. bucket.go has the app's buckets, and savepoints.
+// An inboxTx is a [store.InboxTx]. bucket.go has the app's buckets, and savepoint.go savepoints.
 type inboxTx struct{ *tx }
 
 func (t inboxTx) recordKey(key rules.Key) []byte {

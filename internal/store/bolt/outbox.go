@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	queueTable  = firstOwnTable + iota // unsettled operations; see queue.go
-	heldTable                          // by stamp: settled operations of which the app has not been told
-	cancelTable                        // by stamp: requests to cancel
+	queueTable   = firstOwnTable + iota // unsettled operations; see queue.go
+	heldTable                           // by stamp: settled operations of which the app has not been told
+	cancelTable                         // by stamp: requests to cancel
+	outboxTables                        // their number, with those of every store
 )
 
 // OpenOutbox opens the store of what one app sends to another, and creates it if need be.

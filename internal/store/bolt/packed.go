@@ -108,7 +108,7 @@ func (p *packed) lookUp(key []byte) (value []byte, found bool) {
 	return lookIn(row, key)
 }
 
-// put sets the value at key, which must not be empty. It takes both over.
+// put sets the value at key. The value must not be empty. It takes both over.
 func (p *packed) put(key, value []byte) {
 	inBlock := value
 	if len(value) > maxPackedValue {

@@ -18,7 +18,7 @@ type tx struct {
 	changes int // a transaction with none is not committed
 
 	// These are opened at their first use.
-	tables  [firstOwnTable + 3]*rows
+	tables  [max(inboxTables, outboxTables)]*rows
 	packed  *packed
 	buckets map[string]*bucket // the app's
 

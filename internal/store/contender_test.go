@@ -22,7 +22,7 @@ func TestAQuietWriterGoesAheadOfBusyOnesAndNoneStarves(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	for i := range busy {
-		w := s.NewWriter()
+		w := s.NewContender()
 		writers.Go(func() {
 			for ctx.Err() == nil {
 				_ = w.Write(ctx, nil, func(*batch) error {
@@ -36,7 +36,7 @@ func TestAQuietWriterGoesAheadOfBusyOnesAndNoneStarves(t *testing.T) {
 	}
 	testenv.Eventually(t, "all have had a turn", func() bool { return turns.Load() > busy })
 
-	quiet := s.NewWriter()
+	quiet := s.NewContender()
 	calls, passed := int64(0), int64(0)
 	for ; turns.Load() < 5*busy; calls++ {
 		before := turns.Load()
@@ -58,9 +58,9 @@ func TestAQuietWriterGoesAheadOfBusyOnesAndNoneStarves(t *testing.T) {
 func TestAJobCanBeWithdrawnOnlyBeforeItBegins(t *testing.T) {
 	s := ownFile(t).open(t)
 	withdraw := make(chan struct{})
-	testenv.Must(t, s.NewWriter().Write(t.Context(), withdraw, func(b *batch) error {
+	testenv.Must(t, s.NewContender().Write(t.Context(), withdraw, func(b *batch) error {
 		close(withdraw)
-		if err := s.NewWriter().Write(t.Context(), withdraw, putting("late")); !errors.Is(err, store.ErrWithdrawn) {
+		if err := s.NewContender().Write(t.Context(), withdraw, putting("late")); !errors.Is(err, store.ErrWithdrawn) {
 			t.Errorf("a job that had not begun gave %v", err)
 		}
 		b.put("begun")
@@ -105,7 +105,7 @@ func TestReadSyncedWaitsForASyncAndForNoJob(t *testing.T) {
 
 func TestAJobThatHasEndedATransactionBeginsTheNext(t *testing.T) {
 	s := ownFile(t).open(t)
-	heavy := s.NewWriter()
+	heavy := s.NewContender()
 	var order []string
 	note := func(name string) func(*batch) error {
 		return func(*batch) error { order = append(order, name); return nil }
@@ -130,7 +130,7 @@ func TestAJobThatHasEndedATransactionBeginsTheNext(t *testing.T) {
 
 func TestJobsThatPassGetOnlyTheirShare(t *testing.T) {
 	s := ownFile(t).open(t)
-	heavy := s.NewWriter()
+	heavy := s.NewContender()
 	heavy.SetUsualTurn(store.MaxTxTime)
 	passed, passedHeavy := 0, 0
 	calls := []call{{
