@@ -2,7 +2,6 @@ package receiver
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/localhandoff/handoff/wire"
 )
@@ -11,13 +10,8 @@ import (
 
 // add takes over messages that have arrived together, and clears the slice.
 func (s *stream) add(messages []hashed) {
-	if s.queue == nil {
-		if spare, found := spareBuffers.Get().(*buffers); found {
-			s.queue = spare.queue
-			s.answers = spare.answers
-		}
-	}
 	s.queue = slices.Grow(s.queue, len(messages))
+	s.answers = slices.Grow(s.answers, len(messages))
 	s.burstIsOnlySettles = true
 	bytes := 0
 	for _, arrived := range messages {
@@ -66,21 +60,10 @@ func (s *stream) discardUnstarted() {
 	s.examined = min(s.examined, kept)
 }
 
-// buffers are the memory of a stream's queue and answers, between two bursts.
-type buffers struct {
-	queue   []request
-	answers []wire.Result
-}
-
-var spareBuffers sync.Pool
-
-// freeBuffers lets other streams use an empty one's memory, so that one that is idle keeps none.
+// freeBuffers follows each burst, so that a stream which is idle keeps no memory.
 func (s *stream) freeBuffers() {
-	if !s.isEmpty() {
-		return
+	if s.isEmpty() {
+		s.queue = nil
+		s.answers = nil
 	}
-	clear(s.answers)
-	spareBuffers.Put(&buffers{s.queue, s.answers})
-	s.queue = nil
-	s.answers = nil
 }

@@ -24,8 +24,6 @@ type shape struct {
 
 	layout
 	methods
-
-	entries sync.Pool // for a map; see mapEntry
 }
 
 // A form says how a type is encoded if it has no method for that.

@@ -10,10 +10,6 @@ import (
 // A span locates one entry of a map in the writer's output.
 type span struct{ key, value, end int }
 
-// A mapEntry has room for one key and value, so that reading a map allocates nothing.
-// Each map type has a pool of them. docs/performance.md has what that gains.
-type mapEntry struct{ key, value reflect.Value }
-
 // entries writes a map, sorted by its encoded keys.
 func (w *writer) entries(v reflect.Value, s *shape) error {
 	if err := w.open(majorMap, v.Len()); err != nil {
@@ -39,26 +35,21 @@ func (w *writer) entries(v reflect.Value, s *shape) error {
 }
 
 func (w *writer) unsortedEntries(v reflect.Value, s *shape) error {
-	entry, ok := s.entries.Get().(*mapEntry)
-	if !ok {
-		entry = &mapEntry{reflect.New(s.key.typ).Elem(), reflect.New(s.elem.typ).Elem()}
-	}
+	// One key and one value serve for all entries, which spares each two allocations.
+	key, value := reflect.New(s.key.typ).Elem(), reflect.New(s.elem.typ).Elem()
 	for next := v.MapRange(); next.Next(); {
-		entry.key.SetIterKey(next)
-		entry.value.SetIterValue(next)
+		key.SetIterKey(next)
+		value.SetIterValue(next)
 		keyStart := len(w.out)
-		if err := w.part(entry.key, s.key); err != nil {
+		if err := w.part(key, s.key); err != nil {
 			return fmt.Errorf("a key of the map: %w", err)
 		}
 		valueStart := len(w.out)
-		if err := w.part(entry.value, s.elem); err != nil {
+		if err := w.part(value, s.elem); err != nil {
 			return at(keyName(w.out[keyStart:valueStart]), err)
 		}
 		w.spans = append(w.spans, span{keyStart, valueStart, len(w.out)})
 	}
-	entry.key.SetZero()
-	entry.value.SetZero()
-	s.entries.Put(entry)
 	return nil
 }
 
