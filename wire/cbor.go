@@ -7,21 +7,19 @@ const maxDepth = 64
 
 // Every CBOR setting of the library is here.
 var (
-	messageEncoder = encoder(cbor.NilContainerAsEmpty)
-	valueEncoder   = encoder(cbor.NilContainerAsNull)
+	valueEncoder = encoder()
 
-	strictMessage  = decoder(16, 1<<16, 256, cbor.ExtraDecErrorUnknownField)
-	lenientMessage = decoder(16, 1<<16, 256, cbor.ExtraDecErrorNone)
+	messageDecoder = decoder(16, 1<<16, 256, cbor.ExtraDecErrorNone)
 
 	// No value within MaxPayload can reach these counts.
 	strictValue  = decoder(maxDepth, MaxPayload, MaxPayload, cbor.ExtraDecErrorUnknownField)
 	lenientValue = decoder(maxDepth, MaxPayload, MaxPayload, cbor.ExtraDecErrorNone)
 )
 
-func encoder(nils cbor.NilContainersMode) cbor.UserBufferEncMode {
+func encoder() cbor.UserBufferEncMode {
 	options := cbor.CoreDetEncOptions()
 	options.Time = cbor.TimeRFC3339Nano
-	options.NilContainers = nils
+	options.NilContainers = cbor.NilContainerAsNull
 	options.TextMarshaler = cbor.TextMarshalerTextString
 	return must(options.UserBufferEncMode())
 }

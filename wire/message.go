@@ -14,7 +14,6 @@ type Message interface {
 	// Type returns the message's "type" field.
 	Type() string
 	check() error
-	read(*fields)
 }
 
 // Hello opens a connection or a drop file.

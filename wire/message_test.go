@@ -81,25 +81,30 @@ func TestDecodingIsNeitherFreerNorStricterThanTheProtocol(t *testing.T) {
 	const op, settle = "\xa4\x64type\x62op\x62id\x61a\x64kind\x61k\x67payload", "\xa2\x64type\x66settle\x64upto"
 	const lookup = "\xa3\x64type\x66lookup\x62id\x61a"
 	for frame, code := range map[string]string{
-		op + "\xd8\x40\x41\x01":                         "",
-		op + "\x5f\x41\x01\x41\x02\xff":                 "",
-		op + "\x81\x01":                                 wire.BadMessage,
-		op + "\xd8\x41\x41\x01":                         wire.BadMessage,
-		op + "\xf6":                                     wire.BadMessage,
-		settle + "\xfb\x43\x3f\xff\xff\xff\xff\xff\xff": "",
-		settle + "\xfb\x43\x40\x00\x00\x00\x00\x00\x00": wire.BadMessage,
-		settle + "\xf9\x3e\x00":                         wire.BadMessage,
-		settle + "\xf9\x7e\x00":                         wire.BadMessage,
-		settle + "\x20":                                 wire.BadMessage,
-		settle + "\xf7":                                 wire.BadMessage,
-		settle + "\x01\x01":                             wire.BadFrame,
-		lookup + "\x65stamp\x61x":                       "", // another type's key
-		lookup + "\x62ID\x01":                           "",
-		lookup + "\x62id\x61a":                          wire.BadFrame,
-		lookup + "\x01\x01":                             wire.BadFrame,
-		"\xa2\x64type\x66lookup\x62ID\x61a":             wire.BadMessage,
-		"\xa2\x64type\x66lookup\x62id\x61\xff":          wire.BadFrame,
-		"\xa1\x64type\x62OP":                            wire.UnknownType,
+		op + "\xd8\x40\x41\x01":                          "",
+		op + "\x5f\x41\x01\x41\x02\xff":                  "",
+		op + "\x81\x01":                                  wire.BadMessage,
+		op + "\xd8\x41\x41\x01":                          wire.BadMessage,
+		op + "\xf6":                                      wire.BadMessage,
+		settle + "\xfb\x43\x3f\xff\xff\xff\xff\xff\xff":  "",
+		settle + "\xfb\x43\x40\x00\x00\x00\x00\x00\x00":  wire.BadMessage,
+		settle + "\xf9\x3e\x00":                          wire.BadMessage,
+		settle + "\xf9\x7e\x00":                          wire.BadMessage,
+		settle + "\x20":                                  wire.BadMessage,
+		settle + "\xf7":                                  wire.BadMessage,
+		settle + "\x01\x01":                              wire.BadFrame,
+		lookup + "\x65stamp\x61x":                        "", // another type's key
+		lookup + "\x62ID\x01":                            "",
+		lookup + "\x62id\x61a":                           wire.BadFrame,
+		lookup + "\x62id\xf6":                            wire.BadFrame, // null stands for an absent key, but is still a duplicate
+		lookup + "\x7f\x61i\x61d\xff\x01":                wire.BadFrame, // the same key, in pieces
+		lookup + "\x61x\xc0\x01":                         wire.BadFrame, // a date that is no text, under an unknown key
+		settle + "\xd9\xd9\xf7\x01":                      "",            // the tag that only says "this is CBOR"
+		"\xa5" + op[1:] + "\x41\x01\x68requires\x81\xf6": wire.BadMessage,
+		lookup + "\x01\x01":                              wire.BadFrame,
+		"\xa2\x64type\x66lookup\x62ID\x61a":              wire.BadMessage,
+		"\xa2\x64type\x66lookup\x62id\x61\xff":           wire.BadFrame,
+		"\xa1\x64type\x62OP":                             wire.UnknownType,
 	} {
 		_, err := wire.Decode([]byte(frame))
 		wantCode(t, frame, err, code)
