@@ -4,6 +4,7 @@ package callback
 
 import (
 	"fmt"
+	"runtime"
 	"runtime/debug"
 )
 
@@ -56,11 +57,22 @@ func Run(fn func()) (panicked *Panic) {
 			}
 		}()
 		debug.SetPanicOnFault(true)
+		growStack()
 		fn()
 		returned = true
 	}()
 	<-ended
 	return panicked
+}
+
+// growStack enlarges a new goroutine's stack at once, while there is nothing on it to copy.
+// It would otherwise be doubled and copied several times in each transaction.
+// docs/performance.md has what that gains.
+//
+//go:noinline
+func growStack() {
+	var frame [12 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func goexit() *Panic {
