@@ -28,8 +28,10 @@ func (s *Store[T, B]) begin(tx T) *Transaction[T] {
 }
 
 // Full reports whether the transaction should be committed before more is added.
-func (t *Transaction[T]) Full() bool {
-	return t.Tx.Usage().Bytes >= maxTxBytes || time.Since(t.began) >= maxTxTime
+func (t *Transaction[T]) Full() bool { return t.isFullAfter(time.Since(t.began)) }
+
+func (t *Transaction[T]) isFullAfter(elapsed time.Duration) bool {
+	return t.Tx.Usage().Bytes >= maxTxBytes || elapsed >= maxTxTime
 }
 
 func (t *Transaction[T]) transaction() *Transaction[T] { return t } //nolint:unused // it is called through Batch

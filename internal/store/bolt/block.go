@@ -9,6 +9,9 @@ import (
 // A block that has outgrown maxInline is cut into blocks of about this size.
 const blockTarget = 1000
 
+// usualItems is room for all the items of most blocks.
+const usualItems = 24
+
 // A block is one row of a [packed] table, as a transaction sees it.
 type block struct {
 	low, high []byte // all keys from low to high are known to belong here
@@ -95,9 +98,12 @@ func (b *block) get(key []byte) (value []byte, found bool) {
 }
 
 // set returns the item that it replaces, if any.
-func (b *block) set(key, value []byte) (old item) {
+func (b *block) set(t *tx, key, value []byte) (old item) {
 	i, found := b.search(key)
 	if !found {
+		if len(b.items) == cap(b.items) {
+			b.items = append(t.memory.items.take(2*len(b.items)), b.items...)
+		}
 		b.items = slices.Insert(b.items, i, item{})
 	}
 	old = b.items[i]

@@ -171,7 +171,7 @@ func (t outboxTx) Settle(op *rules.Operation, age uint64, hold bool) {
 	if hold {
 		t.rows(heldTable).put(stampKey(op.Stamp), appendOperation(t.buffer(operationSize(op)), op))
 	}
-	t.queue.finishedUpTo = op.Stamp
+	t.queue.settledUpTo = op.Stamp
 }
 
 func (t outboxTx) Held(after uint64) iter.Seq[*rules.Operation] {

@@ -50,7 +50,7 @@ func (p *packed) load() {
 	}
 	p.blocks = map[string]*block{}
 	for _, recent := range unpack(p.tx, nil, p.meta.get(recentKey)) {
-		p.blockFor(recent.key).set(recent.key, recent.value)
+		p.blockFor(recent.key).set(p.tx, recent.key, recent.value)
 	}
 }
 
@@ -62,7 +62,7 @@ func (p *packed) blockFor(key []byte) *block {
 	high, row := p.rowFor(key)
 	b := p.blocks[string(high)]
 	if b == nil {
-		b = &block{high: high, items: unpack(p.tx, make([]item, 0, 32), row)}
+		b = &block{high: high, items: unpack(p.tx, p.tx.memory.items.take(usualItems), row)}
 		p.blocks[string(high)] = b
 	}
 	if len(b.low) == 0 || bytes.Compare(key, b.low) < 0 {
@@ -114,7 +114,7 @@ func (p *packed) put(key, value []byte) {
 	if len(value) > maxPackedValue {
 		inBlock = nil
 	}
-	old := p.blockFor(key).set(key, inBlock)
+	old := p.blockFor(key).set(p.tx, key, inBlock)
 	if old.key == nil {
 		p.tx.usage.Added++
 	}

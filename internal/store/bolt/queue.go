@@ -22,8 +22,8 @@ const (
 
 // queueChanges are written once for each transaction, as it ends.
 type queueChanges struct {
-	appended     []*rules.Operation
-	finishedUpTo uint64
+	appended    []*rules.Operation
+	settledUpTo uint64
 }
 
 // operationSize is the most that an operation takes in a row, with its frame.
@@ -87,9 +87,9 @@ func (t outboxTx) flushQueue() {
 	if len(changes.appended) > 0 {
 		t.appendRows(changes.appended)
 	}
-	if changes.finishedUpTo > 0 {
-		t.trim(queueTable, changes.finishedUpTo)
-		t.trim(cancelTable, changes.finishedUpTo)
+	if changes.settledUpTo > 0 {
+		t.trim(queueTable, changes.settledUpTo)
+		t.trim(cancelTable, changes.settledUpTo)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 type tx struct {
 	db     *db
 	native *bbolt.Tx
-	slabs  *slabs // nil unless the store sees the transaction end
+	memory memory
 
 	usage   store.Usage
 	changes int // a transaction with none is not committed
@@ -73,7 +73,7 @@ func (t *tx) wrote(size int) {
 
 // buffer returns an empty slice with room for a row of size bytes. It lasts until
 // the transaction ends.
-func (t *tx) buffer(size int) []byte { return t.slabs.take(size + checksumSize) }
+func (t *tx) buffer(size int) []byte { return t.memory.bytes.take(size + checksumSize) }
 
 func (t *tx) Usage() store.Usage { return t.usage }
 

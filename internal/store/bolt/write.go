@@ -38,8 +38,8 @@ func (d *db) write(fn func(*tx) error) error {
 	if err := d.readyToWrite(); err != nil {
 		return err
 	}
-	w := &write{tx: &tx{db: d, slabs: new(slabs)}}
-	defer w.tx.slabs.release()
+	w := &write{tx: &tx{db: d, memory: reusedMemory()}}
+	defer w.tx.memory.release()
 
 	// bbolt calls the app's OnCommit functions, which may end their goroutine.
 	var err error
