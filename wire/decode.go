@@ -36,7 +36,7 @@ func (f *messageFields) message() Message {
 	case "error":
 		return f.error()
 	}
-	f.failWith(Errorf(UnknownType, "unknown message type %.60q", name))
+	f.refuse(UnknownType, "unknown message type %.60q", name)
 	return nil
 }
 

@@ -27,6 +27,9 @@ func appendFrame(dst []byte, m Message) ([]byte, error) {
 	start := len(dst)
 	w := frameWriter{out: append(dst, 0, 0, 0, 0, 0)}
 	w.message(m)
+	if w.entries == 0 {
+		return dst, fmt.Errorf("a %T is not one of the protocol's messages", m)
+	}
 	size := len(w.out) - start - lengthSize
 	if err := checkSize(m.Type(), size, MaxFrame); err != nil {
 		return dst, err

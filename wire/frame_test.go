@@ -89,3 +89,10 @@ func TestEveryFieldIsEncodedAsItsTagSaysAndDecodedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestATypeThatOnlyEmbedsAMessageIsNotWritten(t *testing.T) {
+	frames, err := wire.Append(nil, struct{ *wire.Lookup }{&wire.Lookup{ID: "a"}})
+	if err == nil || len(frames) > 0 {
+		t.Fatalf("got %x and %v", frames, err)
+	}
+}

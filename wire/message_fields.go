@@ -43,15 +43,14 @@ func (f *messageFields) required(key string) namedItem {
 	return v
 }
 
-func (f *messageFields) failWith(err error) {
+// refuse does nothing after the first time.
+func (f *messageFields) refuse(code, format string, args ...any) {
 	if *f.err == nil {
-		*f.err = err
+		*f.err = Errorf(code, format, args...)
 	}
 }
 
-func (f *messageFields) fail(key, want string) {
-	f.failWith(Errorf(BadMessage, "%s must be %s", key, want))
-}
+func (f *messageFields) fail(key, want string) { f.refuse(BadMessage, "%s must be %s", key, want) }
 
 func (f *messageFields) uint(v namedItem) uint64 {
 	switch {
@@ -120,7 +119,7 @@ func (f *messageFields) utf8(v namedItem) []byte {
 	}
 	b, ok := v.content()
 	if !ok || !utf8.Valid(b) {
-		f.failWith(Errorf(BadFrame, "%s is not valid UTF-8", v.key))
+		f.refuse(BadFrame, "%s is not valid UTF-8", v.key)
 	}
 	return b
 }
@@ -135,6 +134,7 @@ func (f *messageFields) array(v namedItem) (elements []namedItem) {
 	if v.major() != majorArray || messageDecoder.Unmarshal(v.item, &items) != nil {
 		f.fail(v.key, "an array")
 	}
+	elements = make([]namedItem, 0, len(items))
 	for _, it := range items {
 		if it == nil {
 			f.fail(v.key, "an array without nulls")

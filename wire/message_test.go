@@ -98,8 +98,9 @@ func TestDecodingIsNeitherFreerNorStricterThanTheProtocol(t *testing.T) {
 		lookup + "\x62id\x61a":                           wire.BadFrame,
 		lookup + "\x62id\xf6":                            wire.BadFrame, // null stands for an absent key, but is still a duplicate
 		lookup + "\x7f\x61i\x61d\xff\x01":                wire.BadFrame, // the same key, in pieces
-		lookup + "\x61x\xc0\x01":                         wire.BadFrame, // a date that is no text, under an unknown key
-		settle + "\xd9\xd9\xf7\x01":                      "",            // the tag that only says "this is CBOR"
+		lookup + "\x61x\xc0\x01":                         "",            // an unknown key may hold any tag, even a date that is no text
+		settle + "\xc0\x01":                              wire.BadMessage,
+		settle + "\xd9\xd9\xf7\x01":                      "", // the tag that only says "this is CBOR"
 		"\xa5" + op[1:] + "\x41\x01\x68requires\x81\xf6": wire.BadMessage,
 		lookup + "\x01\x01":                              wire.BadFrame,
 		"\xa2\x64type\x66lookup\x62ID\x61a":              wire.BadMessage,

@@ -29,9 +29,9 @@ func splitFrame(entries []entry, frame []byte) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		value, err := entryValue(c.next())
-		if err != nil {
-			return nil, err
+		value := c.next().withoutMagic()
+		if isNull(value) {
+			value = nil // it stands for an absent key
 		}
 		entries = append(entries, entry{key, value})
 	}
@@ -47,20 +47,6 @@ func textKey(key item) ([]byte, error) {
 		return nil, errors.New("a key of the frame's map is not valid UTF-8")
 	}
 	return text, nil
-}
-
-// entryValue returns nil for null, which stands for an absent key.
-func entryValue(value item) (item, error) {
-	switch {
-	case isNull(value):
-		return nil, nil
-	case value.major() != majorTag:
-		return value, nil
-	}
-	// The CBOR library checks the standard tags, and drops the one that only says "this is CBOR".
-	var checked item
-	err := messageDecoder.Unmarshal(value, &checked)
-	return checked, err
 }
 
 // checkUnique sorts the entries, into the order that deterministic CBOR has already.

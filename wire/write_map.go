@@ -35,7 +35,7 @@ func (w *writer) entries(v reflect.Value, s *shape) error {
 }
 
 func (w *writer) unsortedEntries(v reflect.Value, s *shape) error {
-	// One key and one value serve for all entries, which spares each two allocations.
+	// One key and one value serve for all entries, which saves two allocations for each.
 	key, value := reflect.New(s.key.typ).Elem(), reflect.New(s.elem.typ).Elem()
 	for next := v.MapRange(); next.Next(); {
 		key.SetIterKey(next)

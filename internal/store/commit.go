@@ -57,15 +57,14 @@ func (s *Store[T, B]) write(alone bool) (batch B, jobs []*job[B], err error) {
 // the middle of one. An error rolls the transaction back.
 func (s *Store[T, B]) runJobs(batch B, alone bool, jobs *[]*job[B]) error {
 	transaction := batch.transaction()
-	turnBegan := time.Since(transaction.began)
 	for j := s.queue.take(alone); j != nil; j = s.queue.take(alone) {
 		*jobs = append(*jobs, j)
+		turnBegan := time.Since(transaction.began)
 		j.err = j.fn(batch)
 		turnEnded := time.Since(transaction.began)
 		if !alone {
 			s.queue.charge(j, turnEnded-turnBegan)
 		}
-		turnBegan = turnEnded
 		s.txBytes.Store(int64(transaction.Tx.Usage().Bytes))
 		j.ran.Store(true)
 		if alone && j.err != nil {

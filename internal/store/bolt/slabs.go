@@ -7,44 +7,52 @@ import "sync"
 // not deal with a copy of every payload. docs/performance.md has what that gains.
 
 var (
-	byteSlabs = &slabSort[byte]{size: 256 << 10}
-	itemSlabs = &slabSort[item]{size: 2 << 10}
+	byteSlabs = &slabPool[byte]{size: 256 << 10}
+	itemSlabs = &slabPool[item]{size: 2 << 10}
 )
 
-// A slabSort has the spare slabs of one type.
-type slabSort[T any] struct {
+// A slabPool has the spare slabs of one type.
+type slabPool[T any] struct {
 	size  int // a slab has a multiple of this many elements
 	spare sync.Pool
 }
 
-// slabs are those that one transaction has taken. The zero value allocates in their place.
+// slabs are those that one transaction is using. The length of each is how much of it has been taken.
 type slabs[T any] struct {
-	sort *slabSort[T]
+	pool *slabPool[T] // if it is nil, take allocates from the heap
 	used []*[]T
-	free []T
 }
 
 // take returns an empty slice with that capacity.
 func (s *slabs[T]) take(size int) []T {
-	if s.sort == nil {
+	if s.pool == nil {
 		return make([]T, 0, size)
 	}
-	if size > len(s.free) {
-		slab, found := s.sort.spare.Get().(*[]T)
-		if !found || size > len(*slab) {
-			slab = new(make([]T, (size/s.sort.size+1)*s.sort.size))
+	slab := s.withRoomFor(size)
+	start := len(*slab)
+	*slab = (*slab)[:start+size]
+	return (*slab)[start : start : start+size]
+}
+
+func (s *slabs[T]) withRoomFor(size int) *[]T {
+	if len(s.used) > 0 {
+		newest := s.used[len(s.used)-1]
+		if size <= cap(*newest)-len(*newest) {
+			return newest
 		}
-		s.used = append(s.used, slab)
-		s.free = *slab
 	}
-	taken := s.free[:0:size]
-	s.free = s.free[size:]
-	return taken
+	slab, found := s.pool.spare.Get().(*[]T)
+	if !found || size > cap(*slab) {
+		slab = new(make([]T, 0, (size/s.pool.size+1)*s.pool.size))
+	}
+	s.used = append(s.used, slab)
+	return slab
 }
 
 func (s *slabs[T]) giveBack() {
 	for _, slab := range s.used {
-		s.sort.spare.Put(slab)
+		*slab = (*slab)[:0]
+		s.pool.spare.Put(slab)
 	}
 }
 
@@ -56,7 +64,7 @@ type memory struct {
 
 // reusedMemory is for a transaction whose end the store sees, and then calls release.
 func reusedMemory() memory {
-	return memory{slabs[byte]{sort: byteSlabs}, slabs[item]{sort: itemSlabs}}
+	return memory{slabs[byte]{pool: byteSlabs}, slabs[item]{pool: itemSlabs}}
 }
 
 func (m *memory) release() {
