@@ -89,9 +89,9 @@ func (f *messageFields) op() *Op {
 func (f *messageFields) result() *Result {
 	m := new(Result)
 	m.ID = f.text(f.required("id"))
-	m.Status = Accepted
-	if string(f.utf8(f.required("status"))) != string(Accepted) {
-		m.Status = Status(f.text(f.optional("status")))
+	m.Status = Accepted // the usual one needs no copy
+	if status := f.utf8(f.required("status")); string(status) != string(Accepted) {
+		m.Status = Status(status)
 	}
 	m.Body = f.bytes(f.optional("body"))
 	m.Code = f.text(f.optional("code"))

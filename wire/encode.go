@@ -101,10 +101,7 @@ func (w *frameWriter) message(m Message) {
 
 func (w *frameWriter) head(major byte, argument uint64) { w.out = appendHead(w.out, major, argument) }
 
-func (w *frameWriter) textItem(s string) {
-	w.head(majorText, uint64(len(s)))
-	w.out = append(w.out, s...)
-}
+func (w *frameWriter) textItem(s string) { w.out = appendString(w.out, majorText, s) }
 
 func (w *frameWriter) key(key string) {
 	w.entries++
@@ -123,10 +120,9 @@ func (w *frameWriter) uint(key string, n uint64) {
 
 func (w *frameWriter) bytes(key string, b []byte) {
 	w.key(key)
-	w.head(majorBytes, uint64(len(b)))
 	const likelyRest = 1 << 10 // so that what follows a large payload does not have it copied again
 	w.out = slices.Grow(w.out, len(b)+likelyRest)
-	w.out = append(w.out, b...)
+	w.out = appendString(w.out, majorBytes, b)
 }
 
 func (w *frameWriter) texts(key string, texts []string) {
@@ -180,6 +176,6 @@ func (w *frameWriter) optionalTexts(key string, texts []string) {
 func (w *frameWriter) flag(key string, isSet bool) {
 	if isSet {
 		w.key(key)
-		w.out = append(w.out, cborTrue)
+		w.out = appendBool(w.out, true)
 	}
 }
